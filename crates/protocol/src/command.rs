@@ -1,0 +1,195 @@
+//! What front ends ask of the engine. Each command is a struct with a reply type of its own.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::*;
+
+/// Ties a command to its reply.
+pub trait Call: Into<Command> {
+    type Reply;
+    fn reply(reply: Reply) -> Option<Self::Reply>;
+}
+
+macro_rules! commands {
+    ($($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty),* $(,)? } -> $reply:ty;)*) => {
+        #[derive(Debug, Clone, Serialize, Deserialize)]
+        pub enum Command {
+            $($name(Box<$name>),)*
+        }
+
+        #[derive(Debug, Clone, Serialize, Deserialize)]
+        pub enum Reply {
+            $($name(Box<$reply>),)*
+        }
+
+        $(
+            $(#[$doc])*
+            #[derive(Debug, Clone, Serialize, Deserialize)]
+            pub struct $name {
+                $($(#[$field_doc])* pub $field: $type,)*
+            }
+
+            impl From<$name> for Command {
+                fn from(command: $name) -> Self {
+                    Self::$name(Box::new(command))
+                }
+            }
+
+            impl Call for $name {
+                type Reply = $reply;
+
+                fn reply(reply: Reply) -> Option<$reply> {
+                    match reply {
+                        Reply::$name(value) => Some(*value),
+                        _ => None,
+                    }
+                }
+            }
+        )*
+    };
+}
+
+commands! {
+    /// Needs no network, no database and no scan of the project.
+    Describe {} -> Project;
+    /// With `session`, its rung and its parents' limits are included.
+    ShowPolicy { agent: String, session: Option<SessionId>, rung: Option<Rung> } -> PolicyInfo;
+    /// The merged config in OpenCode 1's shape, with secrets redacted.
+    ShowConfig {} -> serde_json::Value;
+    /// Those that are set up come first. Looks for local servers.
+    ListProviders {} -> Vec<ProviderInfo>;
+    RecentModels {} -> Vec<ModelRef>;
+    /// Saves a provider's key, or forgets it.
+    SetKey { provider: String, key: Option<Secret> } -> ();
+    ListCommands {} -> Vec<CommandInfo>;
+    ListExtensions {} -> Vec<ExtensionInfo>;
+    /// Connects or disconnects an MCP server until Lanyard exits.
+    SwitchMcp { name: String, on: bool } -> ();
+    /// Adds an MCP server until Lanyard exits. `server` has the shape of an `mcp` entry in the config.
+    AddMcp { name: String, server: serde_json::Value } -> ();
+    /// Trusts the project as it is now, or takes that back, and loads the config again.
+    SetTrust { trusted: bool } -> ();
+    GetActivity {} -> Activity;
+
+    CreateSession { options: SessionOptions } -> Session;
+    GetSession { session: SessionId } -> Session;
+    /// Most recently used first.
+    ListSessions { filter: SessionFilter } -> Vec<Session>;
+    /// A new agent applies from the next tool call, and waiting asks are judged again.
+    UpdateSession { session: SessionId, changes: SessionChanges } -> Session;
+    DeleteSession { session: SessionId } -> ();
+    /// Copies the conversation, up to but without `before`, into a new session.
+    ForkSession { session: SessionId, before: Option<MessageId> } -> Session;
+    /// The last `limit` messages before `before`, oldest first. Undone messages are included.
+    History { session: SessionId, before: Option<MessageId>, limit: Option<usize> } -> Vec<Arc<Message>>;
+    ShowContext { session: SessionId } -> ContextReport;
+
+    /// Starts the loop, or steers it if it is running, and returns at once with the id that the user's
+    /// message will have. `Event::TurnEnded` follows.
+    Prompt { session: SessionId, input: Input, options: PromptOptions } -> MessageId;
+    /// Stops the session and its subagents, and returns the prompts that were still queued.
+    Interrupt { session: SessionId } -> Vec<String>;
+    /// Takes back the newest queued prompt.
+    Unqueue { session: SessionId } -> Option<String>;
+    /// Returns at once; `Event::TurnEnded` follows.
+    Compact { session: SessionId } -> ();
+
+    AnswerAsk { ask: AskId, answer: Answer } -> ();
+    /// The chosen labels for each question; unset dismisses the form.
+    AnswerQuestion { question: QuestionId, answers: Option<Vec<Vec<String>>> } -> ();
+    ListGrants {} -> Vec<Grant>;
+    RevokeGrant { id: String } -> ();
+    /// Newest first.
+    ShowLog { session: Option<SessionId>, limit: usize } -> Vec<LogEntry>;
+
+    /// Takes back the turn that starts at `from` and all later ones; by default the last turn.
+    Undo { session: SessionId, from: Option<MessageId>, preview: bool, on_conflict: OnConflict } -> UndoReport;
+    /// Brings back the oldest undone turn, or with `all` every one.
+    Redo { session: SessionId, all: bool, preview: bool, on_conflict: OnConflict } -> UndoReport;
+    /// What the turn that starts at `turn` changed; by default the whole session.
+    ShowDiff { session: SessionId, turn: Option<MessageId> } -> Vec<FileDiff>;
+
+    /// Fuzzy-matched paths relative to the project root, best first. Folders end in `/`.
+    FindFiles { query: String, limit: usize } -> Vec<String>;
+    /// Sends an `Event::Ui` to the terminal interface.
+    Publish { request: UiRequest } -> ();
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SessionOptions {
+    pub parent: Option<SessionId>,
+    pub title: Option<String>,
+    pub agent: Option<String>,
+    pub model: Option<ModelRef>,
+    pub rung: Option<Rung>,
+    pub limit: Vec<Rule>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SessionChanges {
+    pub title: Option<String>,
+    pub agent: Option<String>,
+    pub model: Option<ModelRef>,
+    pub rung: Option<Rung>,
+    pub clear_rung: bool,
+    pub limit: Option<Vec<Rule>>,
+    pub archived: Option<Millis>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SessionFilter {
+    /// Leave out subagents' sessions.
+    pub roots_only: bool,
+    pub parent: Option<SessionId>,
+    /// Words to find in the title or the conversation.
+    pub search: Option<String>,
+    pub updated_since: Option<Millis>,
+    pub limit: Option<usize>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Input {
+    /// `@path` and `@agent` in the text are mentions.
+    Text { text: String },
+    /// `/name arguments`.
+    Command { name: String, arguments: String },
+    /// `!line`: the user's own command. The model is not called, but sees the result later.
+    Shell { line: String },
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PromptOptions {
+    pub id: Option<MessageId>,
+    /// Switches the session to this agent.
+    pub agent: Option<String>,
+    pub model: Option<ModelRef>,
+    pub variant: Option<String>,
+    /// Files that the user attached by path. The `read` rules apply to them.
+    pub files: Vec<PathBuf>,
+    pub attachments: Vec<Attachment>,
+    /// Further context for the model, such as an editor's selection.
+    pub notes: Vec<String>,
+    /// Only add the message.
+    pub no_reply: bool,
+    pub answerer: Answerer,
+    pub budget: Budget,
+}
+
+/// Text that must not reach a log.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Secret(pub String);
+
+impl std::fmt::Debug for Secret {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("[redacted]")
+    }
+}

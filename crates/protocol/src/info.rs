@@ -1,0 +1,183 @@
+//! Descriptions of a project and what it offers, for front ends to show.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Ask, Effect, ModelRef, QuestionForm, Rule, SessionId, Status};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Project {
+    pub id: String,
+    pub root: PathBuf,
+    pub directory: PathBuf,
+    pub git: bool,
+    pub agents: Vec<AgentInfo>,
+    pub default_agent: String,
+    /// Unset if no provider is known to be set up.
+    pub default_model: Option<ModelInfo>,
+    /// What trusting the project would turn on, one line each. Empty if trust would change nothing.
+    pub untrusted: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AgentInfo {
+    pub name: String,
+    pub description: String,
+    pub mode: AgentMode,
+    pub hidden: bool,
+    pub built_in: bool,
+    pub color: Option<String>,
+    pub model: Option<ModelRef>,
+    pub prompt: Option<String>,
+    pub steps: Option<u32>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AgentMode {
+    Primary,
+    Subagent,
+    #[default]
+    All,
+}
+
+/// What an agent may do once its limits are applied.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PolicyInfo {
+    /// One entry for each action of note; `edit`, `bash` and `webfetch` are always there.
+    pub glance: Vec<Stance>,
+    pub rules: Vec<Rule>,
+    pub limits: Vec<LimitInfo>,
+    pub fence: FenceLevel,
+}
+
+/// The effect for an action in general, and how many narrower rules differ from it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Stance {
+    pub action: String,
+    pub effect: Effect,
+    pub exceptions: usize,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LimitInfo {
+    pub name: String,
+    pub rules: Vec<Rule>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FenceLevel {
+    Full,
+    Basic,
+    Seatbelt,
+    /// This machine offers no sandbox.
+    None,
+    /// The user turned it off.
+    Off,
+}
+
+impl FenceLevel {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Full => "full",
+            Self::Basic => "basic",
+            Self::Seatbelt => "seatbelt",
+            Self::None => "none",
+            Self::Off => "off",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ProviderInfo {
+    pub id: String,
+    pub name: String,
+    /// The variables that can hold its key.
+    pub env: Vec<String>,
+    /// Where its key comes from, or that it needs none. Unset if it is not set up.
+    pub connected: Option<String>,
+    pub models: Vec<ModelInfo>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ModelInfo {
+    pub id: ModelRef,
+    pub name: String,
+    pub context: u64,
+    pub output: u64,
+    pub reasoning: bool,
+    pub images: bool,
+    pub variants: Vec<String>,
+    pub price: Price,
+}
+
+/// US dollars per million tokens.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Price {
+    pub input: f64,
+    pub output: f64,
+    pub cache_read: f64,
+    pub cache_write: f64,
+}
+
+/// A custom command, a skill or an MCP prompt that `/name` runs.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CommandInfo {
+    pub name: String,
+    pub description: String,
+    pub template: String,
+    pub agent: Option<String>,
+    /// `command`, `skill` or `mcp`.
+    pub source: String,
+}
+
+/// An MCP server, a language server, a formatter or a plugin.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ExtensionInfo {
+    pub kind: ExtensionKind,
+    pub name: String,
+    pub state: ExtensionState,
+    pub detail: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ExtensionKind {
+    Mcp,
+    Lsp,
+    Formatter,
+    Plugin,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ExtensionState {
+    Starting,
+    Ready,
+    Disabled,
+    NeedsAuth,
+    Failed,
+}
+
+/// What fills a session's context window, in tokens.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ContextReport {
+    pub window: u64,
+    pub used: u64,
+    /// Estimates, by name, largest first.
+    pub shares: Vec<(String, u64)>,
+    /// The share of prompt tokens that the provider read from its cache, over the session.
+    pub cache_hit_rate: Option<f64>,
+}
+
+/// What is under way right now, for a front end that has just connected or has missed events.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Activity {
+    pub busy: Vec<(SessionId, Status)>,
+    pub asks: Vec<Ask>,
+    pub questions: Vec<QuestionForm>,
+}

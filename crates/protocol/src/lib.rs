@@ -1,0 +1,26 @@
+//! Plain data shared by every other crate: provider-neutral messages, the commands that front ends
+//! send to the engine, and the events that come back.
+
+mod ask;
+mod client;
+pub mod command;
+mod error;
+mod event;
+mod id;
+mod info;
+mod message;
+pub mod provider;
+mod rule;
+mod session;
+pub mod text;
+
+pub use ask::*;
+pub use client::*;
+pub use command::{Call, Command, Reply};
+pub use error::*;
+pub use event::*;
+pub use id::*;
+pub use info::*;
+pub use message::*;
+pub use rule::*;
+pub use session::*;

@@ -1,0 +1,1 @@
+//! What a user's config says about providers, whichever shape it was written in.

@@ -1,0 +1,43 @@
+//! Showing text that came from models, files and commands.
+
+use std::borrow::Cow;
+
+/// `text` with everything that could steer a terminal made visible: control characters other than
+/// newline and tab, and the marks that reorder text. What a person approves is then what they saw.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let steers = |c: char| {
+        (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(steers) {
+        return Cow::Borrowed(text);
+    }
+    let picture = |c: char| char::from_u32(0x2400 + c as u32).filter(|_| c < ' ').unwrap_or('\u{fffd}');
+    text.replace("\r\n", "\n").chars().map(|c| if steers(c) { picture(c) } else { c }).collect()
+}
+
+/// The first line of `text`, cut to `limit` characters, with an ellipsis if anything was left out.
+pub fn headline(text: &str, limit: usize) -> String {
+    let text = text.trim();
+    let mut line: String = text.lines().next().unwrap_or_default().chars().take(limit).collect();
+    if line.len() < text.len() {
+        line.push('…');
+    }
+    line
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_become_visible() {
+        assert_eq!(printable("a\x1b[2J\u{9b}b\r\n\tc\r\u{202e}"), "a␛[2J\u{fffd}b\n\tc␍\u{fffd}");
+    }
+
+    #[test]
+    fn headlines_mark_what_they_leave_out() {
+        for (text, expected) in [("ab", "ab"), ("日本語だ", "日本語…"), ("a\nb", "a…"), (" a\n", "a")] {
+            assert_eq!(headline(text, 3), expected);
+        }
+    }
+}
