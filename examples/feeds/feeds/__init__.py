@@ -1,0 +1,1 @@
+"""Collects the entries of RSS feeds into one list without duplicates."""
