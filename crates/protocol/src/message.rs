@@ -189,6 +189,9 @@ pub struct ToolDetail {
     /// The session of the subagent that the call started.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub child: Option<SessionId>,
+    /// Files whose whole content the model knows after this call, with a hash of that content.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub seen: Vec<(String, String)>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

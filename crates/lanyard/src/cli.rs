@@ -1,0 +1,29 @@
+//! The table of subcommands. Each has its flags and its work in a file under `commands`.
+
+use clap::{Parser, Subcommand};
+use lanyard_protocol::Result;
+
+use crate::exit::Exit;
+
+/// A terminal AI coding agent whose rules hold.
+#[derive(Parser)]
+#[command(name = "lanyard", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+impl Cli {
+    /// One thread starts faster, so only a server takes more.
+    pub fn serves_many(&self) -> bool {
+        false
+    }
+
+    pub async fn run(self) -> Result<Exit> {
+        let Some(command) = self.command else { return Ok(Exit::Usage) };
+        match command {}
+    }
+}

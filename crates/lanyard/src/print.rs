@@ -1,0 +1,59 @@
+//! All that the command line prints. Data goes to stdout and everything else to stderr. Text cannot
+//! steer a terminal, and a closed pipe is not an error.
+
+use std::io::{IsTerminal, Write, stderr, stdout};
+
+use clap::ValueEnum;
+use lanyard_protocol::text::printable;
+use serde::Serialize;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    #[value(alias = "text", alias = "table")]
+    Default,
+    Json,
+}
+
+/// Writes to stdout: unchanged to a file or pipe, made printable to a terminal.
+pub fn out(text: &str) {
+    let mut stdout = stdout().lock();
+    let text = if stdout.is_terminal() { printable(text) } else { text.into() };
+    let _ = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
+}
+
+pub fn line(text: impl AsRef<str>) {
+    out(&format!("{}\n", text.as_ref()));
+}
+
+pub fn json(value: &impl Serialize) {
+    match serde_json::to_string_pretty(value) {
+        Ok(text) => line(text),
+        Err(problem) => error(&format!("Cannot write JSON: {problem}.")),
+    }
+}
+
+/// Rows in aligned columns.
+pub fn table(rows: &[Vec<String>]) {
+    let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
+    let width = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
+    let widths: Vec<usize> = (0..columns).filter_map(width).collect();
+    let aligned = rows.iter().map(|row| {
+        let cells: String = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        format!("{}\n", cells.trim_end())
+    });
+    out(&aligned.collect::<String>());
+}
+
+/// A line of progress or advice, on stderr.
+pub fn note(text: &str) {
+    let _ = stderr().write_all(format!("{}\n", printable(text)).as_bytes());
+}
+
+pub fn warning(text: &str) {
+    note(&format!("warning: {text}"));
+}
+
+pub fn error(text: &str) {
+    note(&format!("error: {text}"));
+}

@@ -1,0 +1,13 @@
+//! The real binary against a scripted model.
+#![allow(clippy::unwrap_used)]
+
+mod config;
+mod extensions;
+mod fence;
+mod policy;
+mod providers;
+mod run;
+mod server;
+mod sessions;
+mod tui;
+mod unattended;

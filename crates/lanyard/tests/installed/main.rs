@@ -1,0 +1,7 @@
+//! The real binary with real counterparts, which scripts/install-*.sh provide.
+#![allow(clippy::unwrap_used)]
+
+mod extensions;
+mod fence;
+mod providers;
+mod server;
