@@ -1,1 +1,21 @@
+//! What an agent may do: rules, limits, shell analysis, and verdicts with their reasons.
+//!
+//! A [`Policy`] is a stack of rule lists. Each is judged alike (the last match wins) and the
+//! strictest answer holds, so a limit can never loosen a verdict. The crate does no I/O of its own:
+//! it sees the file system only through a [`Disk`].
 
+mod builtin;
+mod gated;
+mod judge;
+mod layout;
+mod policy;
+mod query;
+mod rules;
+pub mod shell;
+mod verdict;
+pub mod wildcard;
+
+pub use builtin::{ACTIONS, canonical_action};
+pub use layout::{Disk, Layout, normalize};
+pub use policy::{Definition, Launch, Policy};
+pub use verdict::{Access, Approval, Permit, Verdict};

@@ -1,0 +1,201 @@
+//! Judging a command line, command by command.
+
+use std::path::Path;
+
+use lanyard_protocol::Effect;
+
+use super::paths::Mention;
+use super::{Judge, Outcome, Subject};
+use crate::layout::below_home;
+use crate::rules::{Entry, Layer};
+use crate::shell::{self, Command, Line, Word};
+use crate::wildcard::{self, ANY_NAME, ANY_TEXT, names_a_program};
+
+/// The programs whose arguments meet `external_directory`.
+const FILE_COMMANDS: [&str; 11] = ["cd", "pushd", "popd", "rm", "cp", "mv", "mkdir", "touch", "chmod", "chown", "cat"];
+
+/// The texts of one command that rules are matched against.
+struct Forms<'c> {
+    written: &'c str,
+    /// For deny and ask rules only.
+    plain: Vec<String>,
+    /// Those of the plain forms that a wrapper runs.
+    wrapped: Vec<String>,
+    /// The plain forms that have holes.
+    shapes: Vec<String>,
+    home: &'c Path,
+}
+
+impl<'c> Forms<'c> {
+    fn of(command: &'c Command, home: &'c Path) -> Self {
+        let (mut plain, mut wrapped, mut shapes) = (Vec::new(), Vec::new(), Vec::new());
+        for (depth, run) in command.runs.iter().enumerate() {
+            for words in shell::plain_forms(run) {
+                let text = shell::join(&words, |word| &word.text);
+                if words.iter().any(|word| !word.is_literal()) {
+                    shapes.push(shell::join(&words, Word::shape));
+                }
+                if depth > 0 {
+                    wrapped.push(text.clone());
+                }
+                if !command.redirect_text.is_empty() {
+                    plain.push(format!("{text} {}", command.redirect_text));
+                }
+                plain.push(text);
+            }
+        }
+        plain.retain(|text| *text != command.text);
+        Self { written: &command.text, plain, wrapped, shapes, home }
+    }
+
+    fn matches_as_written(&self, pattern: &str) -> bool {
+        let from_home = |rest: &str| wildcard::matches(&self.home.join(rest).to_string_lossy(), self.written);
+        wildcard::matches(pattern, self.written) || below_home(pattern).is_some_and(from_home)
+    }
+
+    fn matches(&self, entry: &Entry) -> bool {
+        self.matches_as_written(&entry.rule.pattern)
+            || (entry.effect() != Effect::Allow && self.plain.iter().any(|text| entry.matches_text(text)))
+    }
+
+    /// The last match; but allowing a wrapper such as `env *` does not undo a rule about what it runs.
+    fn winner<'a>(&self, layer: &'a Layer, action: &str) -> Option<&'a Entry> {
+        let last = layer.rules_for(action).find(|entry| self.matches(entry))?;
+        let is_overlooked = |text: &&String| {
+            let program = text.split(' ').next();
+            !last.rule.pattern.split(' ').any(|word| Some(word.trim_end_matches('*')) == program)
+        };
+        let inner = self.wrapped.iter().filter(is_overlooked).filter_map(|text| {
+            layer.rules_for(action).find(|entry| entry.matches_text(text)).filter(|entry| !entry.catch_all)
+        });
+        inner.chain([last]).max_by_key(|entry| entry.effect())
+    }
+
+    /// A deny that would win for some value of the command's variables or file patterns.
+    fn possible_deny<'a>(&self, layer: &'a Layer, action: &str) -> Option<&'a Entry> {
+        if self.shapes.is_empty() {
+            return None;
+        }
+        let could_complete = |pattern: &str| {
+            // No value turns into an operator, and a file pattern is suspect only next to a named program.
+            let is_suspect =
+                |shape: &&String| shape.contains(ANY_TEXT) || (shape.contains(ANY_NAME) && names_a_program(pattern));
+            !pattern.contains(['<', '>', '|', ';', '&', '$', '`'])
+                && self.shapes.iter().filter(is_suspect).any(|shape| wildcard::could_match(pattern, shape))
+        };
+        let mut later = layer.rules_for(action).take_while(|entry| !self.matches(entry));
+        later.find(|entry| entry.effect() == Effect::Deny && could_complete(&entry.rule.pattern))
+    }
+}
+
+impl<'a> Judge<'a> {
+    pub(super) fn shell(&mut self, text: &str, workdir: &Path) {
+        let workdir = self.resolve(workdir);
+        if !self.policy.layout.is_temporary(&workdir) {
+            self.external(&workdir, None);
+        }
+        let line = shell::analyse(text);
+        let named = self.commands("bash", text, &line, None);
+        self.named = Some(named && self.named != Some(false));
+        for command in &line.commands {
+            self.mentioned_files(command, &workdir);
+        }
+    }
+
+    /// Judges each command under `action`, and returns whether the line is named.
+    pub(super) fn commands(&mut self, action: &str, text: &str, line: &Line, guard: Option<&str>) -> bool {
+        let plain_check = action == "bash" && guard.is_none();
+        let (mut any_named, mut all_named) = (false, line.opaque.is_empty());
+        let before = self.findings.len();
+        for command in &line.commands {
+            if command.only_changes_directory() || (!plain_check && command.is_filter()) {
+                continue;
+            }
+            let named = self.command(action, command, guard, None);
+            any_named |= named;
+            all_named &= named || command.is_filter();
+        }
+        let is_watchful = |layer: &Layer| layer.live_rules_for(action).any(|entry| entry.effect() != Effect::Allow);
+        if let Some(opaque) = line.opaque.first()
+            && (!plain_check || self.policy.layers.iter().any(is_watchful))
+        {
+            let why = format!("it cannot be analysed, as {}", opaque.why);
+            self.command(action, &Command::unparsed(text, opaque.span.clone()), None, Some(&why));
+        } else if self.findings.len() == before {
+            self.command(action, &Command::unparsed(text, 0..text.len()), guard, None);
+        }
+        any_named && all_named
+    }
+
+    fn command(&mut self, action: &str, command: &Command, guard: Option<&str>, opaque: Option<&str>) -> bool {
+        let forms = Forms::of(command, &self.policy.layout.home);
+        let mut named = true;
+        let mut outcome = self.decide_by(action, &|entry| forms.matches(entry), |layer| {
+            let winner = forms.winner(layer, action);
+            let names = |entry: &Entry| entry.effect() == Effect::Allow && names_a_program(&entry.rule.pattern);
+            named &= !layer.is_agent() || winner.is_some_and(names);
+            winner
+        });
+        if action == "unfenced" {
+            self.keep_confined(&forms, &mut outcome);
+        }
+        let mut doubt = opaque.map(str::to_owned);
+        if let Some(deny) = self.policy.layers.iter().find_map(|layer| forms.possible_deny(layer, action)) {
+            doubt.get_or_insert_with(|| format!("what it expands to could match the rule {}", deny.rule));
+        }
+        let grantable = doubt.is_none();
+        if let Some(why) = doubt.or_else(|| guard.filter(|_| !named).map(str::to_owned)) {
+            outcome.require_person(|| why);
+        }
+        let allowed = outcome.effect == Effect::Allow;
+        let needs_name = outcome.safeguard.is_some() || action != "bash";
+        let grant = (grantable && !allowed).then(|| shell::grant_pattern(command));
+        let subject = Subject { action, resource: &command.text, span: Some(command.span.clone()), grant };
+        let covers =
+            |pattern: &str| grantable && forms.matches_as_written(pattern) && (!needs_name || names_a_program(pattern));
+        match self.record(subject, outcome, covers) {
+            Some(grant) => names_a_program(&grant.pattern),
+            None => allowed && named,
+        }
+    }
+
+    /// Outside the fence nothing would hold a deny of edits or of the network.
+    fn keep_confined(&self, forms: &Forms<'_>, outcome: &mut Outcome<'a>) {
+        for layer in self.policy.layers.iter() {
+            let named = || {
+                forms.winner(layer, "unfenced").is_some_and(|entry| entry.own && names_a_program(&entry.rule.pattern))
+            };
+            if let Some(confining) =
+                self.policy.confining_rule(layer).filter(|_| outcome.effect != Effect::Deny && !named())
+            {
+                outcome.effect = Effect::Deny;
+                outcome.winner = Some((layer, confining));
+                outcome.because = Some("outside the fence nothing would enforce it");
+            }
+        }
+    }
+
+    fn mentioned_files(&mut self, command: &Command, workdir: &Path) {
+        let layout = self.policy.layout();
+        let locate = |word: &Word| command.locate(word, workdir, &layout.home);
+        let span = || command.span.clone();
+        for redirect in &command.redirects {
+            if let Some(path) = locate(&redirect.target) {
+                let action = Some(if redirect.writes { "edit" } else { "read" });
+                self.mention(Mention { path, span: span(), action, meets_external: true });
+            }
+        }
+        let Some(run) = command.runs.last() else { return };
+        let is_file_command = FILE_COMMANDS.contains(&shell::program(run));
+        let operands = run.iter().skip(1).map(|word| (word, is_file_command && !word.text.starts_with('-')));
+        let wrappers = command.runs.first().filter(|_| command.runs.len() > 1).into_iter().flatten().skip(1);
+        for (word, meets_external) in operands.chain(wrappers.map(|word| (word, false))) {
+            for path in word.file_names().iter().filter_map(locate) {
+                let action = layout.disk.is_file(&path).then_some("read");
+                if meets_external || action.is_some() {
+                    self.mention(Mention { path, span: span(), action, meets_external });
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Where things are on this machine, as far as rules care.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+/// All that the policy sees of the file system.
+pub trait Disk: Send + Sync {
+    /// Follows links and `..`, also for a path that does not exist yet.
+    fn resolve(&self, absolute: &Path) -> PathBuf;
+    fn is_file(&self, path: &Path) -> bool;
+}
+
+/// Every path in here is absolute and resolved.
+#[derive(Clone)]
+pub struct Layout {
+    pub root: PathBuf,
+    pub directory: PathBuf,
+    pub home: PathBuf,
+    /// Folders outside the project that are not external: plans, spilled output, skills, scout's cache.
+    pub not_external: Vec<PathBuf>,
+    /// The system's temporary folders, which shell commands use freely.
+    pub temporary: Vec<PathBuf>,
+    /// Folders that config loads from, other than those named `.opencode`.
+    pub config_folders: Vec<PathBuf>,
+    /// Further files and whole folders that govern agents, so that editing them needs a person's yes.
+    pub governing: Vec<PathBuf>,
+    /// Files and whole folders that hold logins, so that reading them needs a person's yes.
+    pub secrets: Vec<PathBuf>,
+    pub disk: Arc<dyn Disk>,
+}
+
+impl Layout {
+    /// A layout with the places that are the same everywhere. The caller adds its own to the lists.
+    pub fn new(root: PathBuf, directory: PathBuf, home: PathBuf, disk: Arc<dyn Disk>) -> Self {
+        Self {
+            not_external: vec![home.join(".opencode/plan")],
+            temporary: ["/tmp", "/var/tmp", "/private/tmp", "/private/var/tmp"].map(PathBuf::from).into(),
+            config_folders: Vec::new(),
+            governing: Vec::new(),
+            secrets: [".ssh", ".aws", ".gnupg", ".netrc", ".git-credentials"].map(|name| home.join(name)).into(),
+            root,
+            directory,
+            home,
+            disk,
+        }
+    }
+
+    /// Whether `external_directory` applies to a resolved path.
+    pub fn is_external(&self, path: &Path) -> bool {
+        !self.is_in_project(path) && !self.not_external.iter().any(|folder| path.starts_with(folder))
+    }
+
+    pub(crate) fn is_in_project(&self, path: &Path) -> bool {
+        path.starts_with(&self.root) || path.starts_with(&self.directory)
+    }
+
+    /// A project or a home folder that happens to lie in a temporary folder keeps its rules.
+    pub(crate) fn is_temporary(&self, path: &Path) -> bool {
+        let holds = |folder: &PathBuf| {
+            path.starts_with(folder) && (folder.starts_with(&self.home) || !path.starts_with(&self.home))
+        };
+        !self.is_in_project(path) && self.temporary.iter().any(holds)
+    }
+
+    /// The path as rules and people see it: relative inside the project, absolute outside.
+    pub fn show<'a>(&self, path: &'a Path) -> Cow<'a, str> {
+        match path.strip_prefix(&self.root) {
+            Ok(relative) if relative.as_os_str().is_empty() => Cow::Borrowed("."),
+            Ok(relative) => relative.to_string_lossy(),
+            Err(_) => path.to_string_lossy(),
+        }
+    }
+
+    /// A path as a person typed it, made absolute but not resolved.
+    pub fn absolute(&self, spelt: &str) -> PathBuf {
+        match below_home(spelt) {
+            Some(rest) => self.home.join(rest),
+            None => self.directory.join(spelt),
+        }
+    }
+
+    /// A path pattern read as a path, wildcards and all, to stand for what it matches.
+    pub(crate) fn sample(&self, pattern: &str) -> PathBuf {
+        normalize(&below_home(pattern).map_or_else(|| self.root.join(pattern), |rest| self.home.join(rest)))
+    }
+}
+
+impl fmt::Debug for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Layout").field("root", &self.root).field("home", &self.home).finish_non_exhaustive()
+    }
+}
+
+/// What follows a leading `~` or `$HOME`.
+pub(crate) fn below_home(text: &str) -> Option<&str> {
+    let rest = text.strip_prefix('~').or_else(|| text.strip_prefix("$HOME"))?;
+    (rest.is_empty() || rest.starts_with('/')).then(|| rest.trim_start_matches('/'))
+}
+
+/// Removes `.` and `..` from an absolute path by its text alone.
+pub fn normalize(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => drop(normal.pop()),
+            other => normal.push(other),
+        }
+    }
+    normal
+}

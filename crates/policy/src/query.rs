@@ -1,0 +1,217 @@
+//! Questions about a policy that are not about one call: for the tool list, search, the fence and display.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+
+use lanyard_protocol::{Effect, FenceLevel, LimitInfo, PolicyInfo, Rule, Stance};
+
+use crate::builtin::takes_paths;
+use crate::gated::gate;
+use crate::rules::{Entry, Kind, Layer, Spelling};
+use crate::wildcard::Share;
+use crate::{ACTIONS, Policy, canonical_action, wildcard};
+
+fn effect_of(winner: Option<&Entry>) -> Effect {
+    winner.map_or(Effect::Allow, Entry::effect)
+}
+
+impl Policy {
+    /// False if `action` is denied outright, so that its tool is left out of the request. The rung is
+    /// not considered: turning the dial must not change the tool list.
+    pub fn offers(&self, action: &str) -> bool {
+        let action = canonical_action(action);
+        let shuts = |layer: &Layer| {
+            let strict = layer.live_rules_for(action).take_while(|entry| entry.effect() == Effect::Deny);
+            strict.last().is_some_and(|entry| entry.catch_all)
+        };
+        !self.layers.iter().any(|layer| layer.kind != Kind::Rung && shuts(layer))
+    }
+
+    /// Whether a search may show this file's contents without asking anyone.
+    pub fn may_read(&self, resolved: &Path) -> bool {
+        self.path_effect("read", resolved) == Effect::Allow
+            && self.external_effect(resolved.parent().unwrap_or(resolved)) != Effect::Deny
+    }
+
+    /// The effect of `read`, `edit` or `list` on a resolved path, without `external_directory`. Gated
+    /// files count for `read`; for `edit`, see [`crate::Layout::governs`].
+    pub fn path_effect(&self, action: &str, resolved: &Path) -> Effect {
+        let gate = if action == "read" { gate(&self.layout, action, resolved) } else { None };
+        Spelling::with(&self.layout, resolved, |path| {
+            let effect =
+                self.strictest(|layer| layer.rules_for(action).find(|entry| entry.matches_path(&self.layout, path)));
+            match gate {
+                Some(gate) if !self.lifts(&gate, action, path) => effect.max(Effect::Ask),
+                _ => effect,
+            }
+        })
+    }
+
+    /// The effect of `external_directory` on the files directly in a resolved folder. Allow if it is not external.
+    pub fn external_effect(&self, folder: &Path) -> Effect {
+        if self.layout.is_external(folder) {
+            self.path_effect("external_directory", &folder.join("*"))
+        } else {
+            Effect::Allow
+        }
+    }
+
+    /// Whether the fence opens for a folder outside the project: every agent's list allows it by a rule
+    /// that names `external_directory`.
+    pub fn opens(&self, folder: &Path) -> bool {
+        let action = "external_directory";
+        self.external_effect(folder) == Effect::Allow
+            && Spelling::with(&self.layout, &folder.join("*"), |path| {
+                self.layers.iter().filter(|layer| layer.is_agent()).all(|layer| {
+                    let winner = layer.rules_for(action).find(|entry| entry.matches_path(&self.layout, path));
+                    winner.is_some_and(|entry| entry.rule.action == action)
+                })
+            })
+    }
+
+    /// The effect of a path action on everything below a resolved folder, if it is sure to be the same.
+    pub fn folder_effect(&self, action: &str, folder: &Path) -> Option<Effect> {
+        let absolute = format!("{}/", folder.to_string_lossy().trim_end_matches('/'));
+        let shown = match folder.strip_prefix(&self.layout.root) {
+            Ok(relative) if relative.as_os_str().is_empty() => String::new(),
+            Ok(relative) => format!("{}/", relative.to_string_lossy()),
+            Err(_) => absolute.clone(),
+        };
+        let folder = Spelling { absolute: &absolute, shown: &shown };
+        let gated = action == "read" && self.layers.iter().any(Layer::has_guards);
+        let (mut least, mut most) = (Effect::Allow, if gated { Effect::Ask } else { Effect::Allow });
+        for layer in self.layers.iter() {
+            let (mut loosest, mut covered) = (Effect::Deny, false);
+            for entry in layer.rules_for(action) {
+                let share = entry.share_of(&self.layout, &folder);
+                if share != Share::None {
+                    (loosest, most) = (loosest.min(entry.effect()), most.max(entry.effect()));
+                }
+                if share == Share::All {
+                    covered = true;
+                    break;
+                }
+            }
+            least = least.max(if covered { loosest } else { Effect::Allow });
+        }
+        (least == most).then_some(most)
+    }
+
+    /// The files and folders at which the patterns for a path action start, whatever their effect.
+    pub fn places(&self, action: &str) -> Vec<PathBuf> {
+        let entries = self.layers.iter().flat_map(|layer| layer.live_rules_for(action));
+        let mut places: Vec<_> = entries.filter_map(|entry| entry.place(&self.layout)).collect();
+        places.sort();
+        places.dedup();
+        places
+    }
+
+    /// The effect on a resource that is plain text, such as a host for `network`.
+    pub fn effect(&self, action: &str, resource: &str) -> Effect {
+        let action = canonical_action(action);
+        self.strictest(|layer| layer.rules_for(action).find(|entry| entry.matches_text(resource)))
+    }
+
+    /// The effect of an action in general (for `edit`, on the project root), and how many rules differ.
+    pub fn stance(&self, action: &str) -> Stance {
+        let action = canonical_action(action);
+        let effect = self.strictest(|layer| self.general_rule(layer, action));
+        Stance { action: action.to_owned(), effect, exceptions: self.exceptions(action, effect).len() }
+    }
+
+    /// The narrower rules that make a difference to the general effect, in the order written.
+    pub fn exceptions(&self, action: &str, general: Effect) -> Vec<&Rule> {
+        let mut found: Vec<&Rule> = Vec::new();
+        for entry in self.layers.iter().rev().flat_map(|layer| layer.live_rules_for(action)) {
+            let pattern = &entry.rule.pattern;
+            let holds = || {
+                self.layers.iter().map(|layer| self.effect_on_pattern(layer, action, pattern)).max()
+                    == Some(entry.effect())
+            };
+            if !entry.catch_all
+                && entry.effect() != general
+                && !found.iter().any(|rule| rule.pattern == *pattern)
+                && holds()
+            {
+                found.push(&entry.rule);
+            }
+        }
+        found.reverse();
+        found
+    }
+
+    /// The rule behind [`Self::stance`].
+    pub fn stance_rule(&self, action: &str) -> Option<&Rule> {
+        let winners = self.layers.iter().rev().filter_map(|layer| self.general_rule(layer, canonical_action(action)));
+        winners.max_by_key(|entry| entry.effect()).map(|entry| &entry.rule)
+    }
+
+    /// Whether edits to the project, or the network, are denied in general.
+    pub fn is_confined(&self) -> bool {
+        self.layers.iter().any(|layer| self.confining_rule(layer).is_some())
+    }
+
+    /// Equal for policies with the same rules and limits, within one process.
+    pub fn fingerprint(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        for layer in self.layers.iter() {
+            (layer.kind, layer.entries.len()).hash(&mut hasher);
+            for Entry { rule, own, .. } in layer.entries.iter() {
+                (&rule.action, &rule.pattern, rule.effect, own).hash(&mut hasher);
+            }
+        }
+        hasher.finish()
+    }
+
+    /// The agent's own list, in order, without its limits.
+    pub fn rules(&self) -> Vec<Rule> {
+        self.layers[0].rules()
+    }
+
+    pub fn info(&self, fence: FenceLevel) -> PolicyInfo {
+        let mut actions: Vec<&str> = ACTIONS[..8].to_vec();
+        let written = self.layers.iter().filter(|layer| layer.is_agent()).flat_map(|layer| layer.entries.iter());
+        for Entry { rule, .. } in written {
+            let is_default =
+                matches!((rule.action.as_str(), rule.effect), ("doom_loop" | "credentials" | "unfenced", Effect::Ask));
+            if !is_default && !wildcard::is_catch_all(&rule.action) && !actions.contains(&rule.action.as_str()) {
+                actions.push(&rule.action);
+            }
+        }
+        let limit = |layer: &Layer| Some(LimitInfo { name: layer.limit.as_deref()?.to_owned(), rules: layer.rules() });
+        PolicyInfo {
+            glance: actions.into_iter().map(|action| self.stance(action)).collect(),
+            rules: self.rules(),
+            limits: self.layers.iter().filter_map(limit).collect(),
+            fence,
+        }
+    }
+
+    fn strictest<'a>(&'a self, winner: impl Fn(&'a Layer) -> Option<&'a Entry>) -> Effect {
+        self.layers.iter().map(|layer| effect_of(winner(layer))).max().unwrap_or(Effect::Allow)
+    }
+
+    fn general_rule<'a>(&self, layer: &'a Layer, action: &str) -> Option<&'a Entry> {
+        if !takes_paths(action) || action == "external_directory" {
+            return layer.rules_for(action).find(|entry| entry.catch_all);
+        }
+        Spelling::with(&self.layout, &self.layout.root.join("*"), |anything| {
+            layer.rules_for(action).find(|entry| entry.matches_path(&self.layout, anything))
+        })
+    }
+
+    pub(crate) fn confining_rule<'a>(&self, layer: &'a Layer) -> Option<&'a Entry> {
+        let general = ["edit", "network"].into_iter().filter_map(|action| self.general_rule(layer, action));
+        general.into_iter().find(|entry| entry.effect() == Effect::Deny)
+    }
+
+    /// What one list says about the things that a pattern stands for, taking the pattern as their sample.
+    pub(crate) fn effect_on_pattern(&self, layer: &Layer, action: &str, pattern: &str) -> Effect {
+        if !takes_paths(action) {
+            return effect_of(layer.rules_for(action).find(|entry| entry.matches_text(pattern)));
+        }
+        Spelling::with(&self.layout, &self.layout.sample(pattern), |path| {
+            effect_of(layer.rules_for(action).find(|entry| entry.matches_path(&self.layout, path)))
+        })
+    }
+}

@@ -1,0 +1,176 @@
+//! One ordered list of rules, ready for matching.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use lanyard_protocol::{Effect, Rule};
+
+use crate::builtin::is_fence_action;
+use crate::layout::below_home;
+use crate::wildcard::{self, Share};
+use crate::{Layout, canonical_action, normalize};
+
+/// A list of rules in a policy's stack.
+#[derive(Debug, Clone)]
+pub(crate) struct Layer {
+    /// What people call this limit; unset for the agent's own list.
+    pub limit: Option<Arc<str>>,
+    pub kind: Kind,
+    pub entries: Arc<[Entry]>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Kind {
+    /// All the rules of some agent. Only such a list can name a command or a gated file, and all must.
+    Agent {
+        guards: bool,
+    },
+    /// It allows whatever it does not mention.
+    Limit,
+    Rung,
+}
+
+impl Layer {
+    /// The rules for `action`, the one that would win first.
+    pub fn rules_for<'a>(&'a self, action: &str) -> impl Iterator<Item = &'a Entry> {
+        let exact = is_fence_action(action);
+        self.entries.iter().rev().filter(move |entry| {
+            entry.rule.action == action || (entry.any_action && !exact && wildcard::matches(&entry.rule.action, action))
+        })
+    }
+
+    /// The rules for `action` down to the last catch-all, before which none can win.
+    pub fn live_rules_for<'a>(&'a self, action: &str) -> impl Iterator<Item = &'a Entry> {
+        let mut open = true;
+        self.rules_for(action).take_while(move |entry| std::mem::replace(&mut open, !entry.catch_all))
+    }
+
+    pub fn is_agent(&self) -> bool {
+        matches!(self.kind, Kind::Agent { .. })
+    }
+
+    pub fn has_guards(&self) -> bool {
+        self.kind == Kind::Agent { guards: true }
+    }
+
+    pub fn rules(&self) -> Vec<Rule> {
+        self.entries.iter().map(|entry| entry.rule.clone()).collect()
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Entry {
+    pub rule: Rule,
+    /// Written under the agent's name.
+    pub own: bool,
+    pub catch_all: bool,
+    any_action: bool,
+    anchor: OnceLock<Option<Anchor>>,
+}
+
+/// A path pattern that starts at a known folder, which is kept apart because its name may hold `*`.
+#[derive(Debug)]
+pub(crate) struct Anchor {
+    /// The folder as written and, if it differs and counts, as resolved. No trailing slash.
+    folders: Vec<String>,
+    /// Empty if the pattern is just one path.
+    rest: String,
+}
+
+impl Entry {
+    pub fn new(mut rule: Rule, own: bool) -> Self {
+        if canonical_action(&rule.action) != rule.action {
+            rule.action = canonical_action(&rule.action).to_owned();
+        }
+        let (catch_all, any_action) = (wildcard::is_catch_all(&rule.pattern), !wildcard::is_literal(&rule.action));
+        Self { rule, own, catch_all, any_action, anchor: OnceLock::new() }
+    }
+
+    pub fn effect(&self) -> Effect {
+        self.rule.effect
+    }
+
+    pub fn matches_text(&self, text: &str) -> bool {
+        self.catch_all || wildcard::matches(&self.rule.pattern, text)
+    }
+
+    pub fn matches_path(&self, layout: &Layout, path: &Spelling<'_>) -> bool {
+        if self.catch_all {
+            return true;
+        }
+        let Some(anchor) = self.anchor(layout) else {
+            return self.floating_forms().any(|pattern| wildcard::matches(pattern, path.shown));
+        };
+        anchor.folders.iter().filter_map(|folder| path.absolute.strip_prefix(folder.as_str())).any(|below| match below
+            .strip_prefix('/')
+        {
+            Some(below) => !anchor.rest.is_empty() && wildcard::matches(&anchor.rest, below),
+            None => below.is_empty() && anchor.rest.is_empty(),
+        })
+    }
+
+    /// How much of what lies below `folder` this matches. Both spellings end in a slash, or are empty.
+    pub fn share_of(&self, layout: &Layout, folder: &Spelling<'_>) -> Share {
+        let Some(anchor) = self.anchor(layout) else {
+            let shares = self.floating_forms().map(|pattern| wildcard::share_of(pattern, folder.shown));
+            return shares.max().unwrap_or(Share::None);
+        };
+        let share =
+            |base: &String| match folder.absolute.strip_prefix(base.as_str()).and_then(|rest| rest.strip_prefix('/')) {
+                Some(below) => wildcard::share_of(&anchor.rest, below),
+                None if base.starts_with(folder.absolute) => Share::Some,
+                None => Share::None,
+            };
+        anchor.folders.iter().map(share).max().unwrap_or(Share::None)
+    }
+
+    /// The folder or file at which a path pattern starts, resolved where that counts.
+    pub fn place(&self, layout: &Layout) -> Option<PathBuf> {
+        self.anchor(layout)?.folders.last().map(|folder| Path::new("/").join(folder))
+    }
+
+    /// Whoever writes `**/x` means the `x` at the top too.
+    fn floating_forms(&self) -> impl Iterator<Item = &str> {
+        [self.rule.pattern.as_str()].into_iter().chain(self.rule.pattern.strip_prefix("**/"))
+    }
+
+    fn anchor(&self, layout: &Layout) -> Option<&Anchor> {
+        self.anchor.get_or_init(|| Anchor::of(&self.rule, layout)).as_ref()
+    }
+}
+
+impl Anchor {
+    fn of(rule: &Rule, layout: &Layout) -> Option<Self> {
+        if rule.pattern.starts_with(['*', '?']) {
+            return None;
+        }
+        let (start, pattern) = match below_home(&rule.pattern) {
+            Some(rest) => (&layout.home, rest),
+            None => (&layout.root, rule.pattern.as_str()),
+        };
+        let (literal, rest) = match pattern.find(['*', '?']) {
+            Some(wildcard) => pattern.split_at(pattern[..wildcard].rfind('/').map_or(0, |slash| slash + 1)),
+            None => (pattern, ""),
+        };
+        let written = normalize(&start.join(literal));
+        // An agent can make links in its project, so there a link carries a restriction to its
+        // target but never an allow.
+        let follows = written != layout.root && (rule.effect != Effect::Allow || !written.starts_with(&layout.root));
+        let resolved = follows.then(|| layout.disk.resolve(&written)).filter(|resolved| *resolved != written);
+        let text = |folder: PathBuf| folder.to_string_lossy().trim_end_matches('/').to_owned();
+        Some(Self { folders: [written].into_iter().chain(resolved).map(text).collect(), rest: rest.to_owned() })
+    }
+}
+
+/// The two texts of a path that patterns are matched against.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Spelling<'a> {
+    pub absolute: &'a str,
+    pub shown: &'a str,
+}
+
+impl Spelling<'_> {
+    pub fn with<T>(layout: &Layout, path: &Path, then: impl FnOnce(&Spelling<'_>) -> T) -> T {
+        then(&Spelling { absolute: &path.to_string_lossy(), shown: &layout.show(path) })
+    }
+}
