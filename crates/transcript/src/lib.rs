@@ -1,1 +1,7 @@
+//! A session in the forms that people and other programs read. Everything here is a pure function of
+//! `protocol` types.
 
+pub mod html;
+pub mod import;
+pub mod markdown;
+pub mod opencode;
