@@ -1,0 +1,89 @@
+//! Opening and closing the database.
+//!
+//! On a local disk, commits go to SQLite's write-ahead log without waiting for the disk. That survives
+//! any crash of the process; a power cut can lose the last commits, but cannot damage the database.
+
+use std::fs::{DirBuilder, File};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, OpenFlags};
+
+use crate::fault::Fault;
+use crate::{lock, schema};
+
+/// Writers hold the lock for microseconds, so only a stopped process or a foreign one is waited for this long.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// The first process to open the database reads the whole log, so it is folded in at about this size.
+const LONG_LOG_BYTES: u64 = 768 << 10;
+
+pub(crate) fn open(path: &Path) -> Result<Connection, Fault> {
+    let folder = path.parent().unwrap_or(path);
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    // SQLite gives its side files the mode of the database, so that one is created here.
+    match File::options().write(true).create_new(true).mode(0o600).open(path) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error.into()),
+        _ => {}
+    }
+    let mut db =
+        Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    db.busy_timeout(PATIENCE)?;
+    // A checkpoint waits for the disk twice, which would take longer than the rest of a short run.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+
+    // The log's index is shared memory, which processes on different machines do not share.
+    let (journal, synchronous) = if is_remote(folder)? { ("delete", "full") } else { ("wal", "normal") };
+    let is_current = schema::is_current(&db)?;
+    db.pragma_update(None, "synchronous", synchronous)?;
+    if !is_current || db.pragma_query_value(None, "journal_mode", |row| row.get::<_, String>(0))? != journal {
+        // SQLite does not make two changes of journal mode wait for each other: one of them fails.
+        let turn = lock::open_file(&path.with_extension("lock"))?;
+        turn.lock()?;
+        db.pragma_update(None, "journal_mode", journal)?;
+        schema::upgrade(&mut db, schema::MIGRATIONS)?;
+    }
+    Ok(db)
+}
+
+pub(crate) fn shorten_log(db: &Connection, path: &Path) -> Result<(), Fault> {
+    if path.with_extension("db-wal").metadata()?.len() < LONG_LOG_BYTES {
+        return Ok(());
+    }
+    // If another process is at work, the job is left to whichever closes last.
+    db.busy_timeout(Duration::ZERO)?;
+    empty_log(db)?;
+    // The first write to an empty log waits for the disk. Doing it now spares the next start.
+    db.execute_batch("BEGIN IMMEDIATE")?;
+    db.pragma_update(None, "user_version", schema::version(db)?)?;
+    Ok(db.execute_batch("COMMIT")?)
+}
+
+pub(crate) fn empty_log(db: &Connection) -> rusqlite::Result<()> {
+    db.pragma_update(None, "wal_checkpoint", "truncate")
+}
+
+#[cfg(target_os = "linux")]
+fn is_remote(folder: &Path) -> io::Result<bool> {
+    const NFS: u32 = 0x6969;
+    const SMB: u32 = 0x517b;
+    const SMB2: u32 = 0xfe53_4d42;
+    const CIFS: u32 = 0xff53_4d42;
+    const AFS: u32 = 0x5346_414f;
+    const CEPH: u32 = 0x00c3_6400;
+    const LUSTRE: u32 = 0x0bd0_0bd0;
+    const GPFS: u32 = 0x4750_4653;
+    const PLAN9: u32 = 0x0102_1997;
+    const FUSE: u32 = 0x6573_5546;
+    let kind = rustix::fs::statfs(folder)?.f_type as u32;
+    Ok([NFS, SMB, SMB2, CIFS, AFS, CEPH, LUSTRE, GPFS, PLAN9, FUSE].contains(&kind))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_remote(folder: &Path) -> io::Result<bool> {
+    const MNT_LOCAL: u64 = 0x1000;
+    Ok(u64::from(rustix::fs::statfs(folder)?.f_flags) & MNT_LOCAL == 0)
+}

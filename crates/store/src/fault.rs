@@ -1,0 +1,43 @@
+//! Turns what went wrong underneath into what a person can do about it.
+
+use std::io;
+use std::path::Path;
+
+use lanyard_protocol::{Error, ErrorKind};
+use rusqlite::ErrorCode;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Fault {
+    #[error(transparent)]
+    Sqlite(#[from] rusqlite::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("a record cannot be read: {0}")]
+    Json(#[from] serde_json::Error),
+    #[error("it is in format {found}, from a newer Lanyard, and this one knows formats up to {known}")]
+    Newer { found: i64, known: i64 },
+    #[error(transparent)]
+    Explained(#[from] Error),
+}
+
+impl Fault {
+    pub(crate) fn explain(self, database: &Path) -> Error {
+        const FULL: &str = "Free some space on that disk and try again. What was saved before is whole.";
+        const DAMAGED: &str = "Move the file away to start afresh; `sqlite3 FILE .recover` can rescue its contents.";
+        const ACCESS: &str = "Check that its disk has room and its folder is writable, or set XDG_DATA_HOME.";
+        let advice = match &self {
+            Self::Explained(error) => return error.clone(),
+            Self::Newer { .. } => "Upgrade Lanyard. Nothing was changed.",
+            Self::Json(_) => "`lanyard session delete` removes a damaged session; the others are not affected.",
+            Self::Io(error) if error.kind() == io::ErrorKind::StorageFull => FULL,
+            Self::Io(_) => ACCESS,
+            Self::Sqlite(error) => match error.sqlite_error_code() {
+                Some(ErrorCode::DiskFull) => FULL,
+                Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => DAMAGED,
+                Some(ErrorCode::DatabaseBusy) => "Another program is keeping it locked; close that and try again.",
+                _ => ACCESS,
+            },
+        };
+        Error::new(ErrorKind::Storage, format!("Cannot use the sessions in {}: {self}. {advice}", database.display()))
+    }
+}
