@@ -85,6 +85,8 @@ commands! {
     ForkSession { session: SessionId, before: Option<MessageId> } -> Session;
     /// The last `limit` messages before `before`, oldest first. Undone messages are included.
     History { session: SessionId, before: Option<MessageId>, limit: Option<usize> } -> Vec<Arc<Message>>;
+    /// A paragraph on what was done, by the `summary` agent.
+    Summarize { session: SessionId } -> String;
     ShowContext { session: SessionId } -> ContextReport;
 
     /// Starts the loop, or steers it if it is running, and returns at once with the id that the user's
