@@ -1,0 +1,107 @@
+//! What a fenced command may touch.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// Everything may be read and nothing written, except as `paths` say.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Bounds {
+    /// A mode covers all below its path, down to the next entry. Paths are absolute, with no link
+    /// before their last part. One that does not exist is passed over.
+    #[serde(serialize_with = "to_pairs", deserialize_with = "from_pairs")]
+    pub paths: BTreeMap<PathBuf, Mode>,
+    pub network: Network,
+    /// Commands may look into each other (`ptrace`, `/proc/PID/root`) only if this is equal. That would
+    /// otherwise let a command borrow the view of a more trusted one that is still running.
+    pub kin: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Mode {
+    Write,
+    Read,
+    Hidden,
+    /// A socket, or a folder of them, that may not be connected to.
+    Unreachable,
+    /// A folder whose writes go to this [`crate::Scratch`] layer. Read-only where there are no overlays.
+    Overlay(OsString),
+    /// A file in whose place the command gets a writable one of its own, with this content.
+    /// Read-only below the full level.
+    Copy(String),
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Network {
+    #[default]
+    Open,
+    Closed,
+    /// Only the [`crate::Proxy`] on this loopback port.
+    Proxy(u16),
+}
+
+impl Bounds {
+    /// The entry that decides about `path`.
+    pub fn entry(&self, path: &Path) -> Option<(&Path, &Mode)> {
+        path.ancestors().find_map(|above| self.paths.get_key_value(above)).map(|(path, mode)| (path.as_path(), mode))
+    }
+
+    pub fn mode(&self, path: &Path) -> &Mode {
+        self.entry(path).map_or(&Mode::Read, |(_, mode)| mode)
+    }
+
+    /// The entries that differ from what is around them, outermost first.
+    pub(crate) fn steps(&self) -> impl Iterator<Item = (&Path, &Mode)> {
+        let around = |path: &Path| path.parent().map_or(&Mode::Read, |parent| self.mode(parent));
+        self.paths.iter().map(|(path, mode)| (path.as_path(), mode)).filter(move |(path, mode)| *mode != around(path))
+    }
+
+    /// The writable folders that must keep their names, because renaming one would carry `path` out
+    /// from under its entry.
+    pub(crate) fn pins<'a>(&self, protected: impl Iterator<Item = &'a Path>) -> BTreeSet<&'a Path> {
+        let movable = |folder: &&Path| folder.parent().is_some_and(|parent| *self.mode(parent) == Mode::Write);
+        protected.flat_map(|path| path.ancestors().skip(1).take_while(movable)).collect()
+    }
+}
+
+// JSON has no form for a path that is not UTF-8, but it has one for an `OsStr`.
+fn to_pairs<S: Serializer>(paths: &BTreeMap<PathBuf, Mode>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(paths.iter().map(|(path, mode)| (path.as_os_str(), mode)))
+}
+
+fn from_pairs<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<PathBuf, Mode>, D::Error> {
+    let pairs = Vec::<(OsString, Mode)>::deserialize(deserializer)?;
+    Ok(pairs.into_iter().map(|(path, mode)| (path.into(), mode)).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn bounds() -> Bounds {
+        let paths = [
+            ("/etc", Mode::Read),
+            ("/tmp", Mode::Write),
+            ("/tmp/p", Mode::Write),
+            ("/tmp/p/a/b/locked", Mode::Read),
+            ("/tmp/p/a/b/locked/deep/secret", Mode::Hidden),
+        ];
+        Bounds { paths: paths.into_iter().map(|(path, mode)| (path.into(), mode)).collect(), ..Bounds::default() }
+    }
+
+    #[test]
+    fn entries_that_change_nothing_are_not_steps() {
+        let bounds = bounds();
+        let steps: Vec<_> = bounds.steps().map(|(path, _)| path).collect();
+        assert_eq!(steps, ["/tmp", "/tmp/p/a/b/locked", "/tmp/p/a/b/locked/deep/secret"].map(Path::new));
+    }
+
+    #[test]
+    fn only_folders_that_could_be_renamed_are_pinned() {
+        let bounds = bounds();
+        let pins = Vec::from_iter(bounds.pins(bounds.steps().map(|(path, _)| path)));
+        assert_eq!(pins, ["/tmp/p", "/tmp/p/a", "/tmp/p/a/b"].map(Path::new));
+    }
+}

@@ -1,0 +1,103 @@
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::time::Duration;
+
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::net::UnixStream;
+use tokio::net::unix::pipe;
+
+use crate::holder::Holder;
+use crate::wire::{self, Exit, Order, Report};
+use crate::{Bounds, Program};
+
+/// A process that the kernel cannot kill, as on a dead network drive, must not hang its owner.
+const STOP_PATIENCE: Duration = Duration::from_secs(5);
+
+/// A program and all that it starts. Dropping this ends them all.
+pub struct Child {
+    pub stdin: Option<pipe::Sender>,
+    pub stdout: Option<pipe::Receiver>,
+    pub stderr: Option<pipe::Receiver>,
+    keeper: Lines<BufReader<UnixStream>>,
+    overlay_refused: bool,
+    exit: Option<Exit>,
+}
+
+impl Child {
+    pub(crate) async fn start(holder: &Holder, program: &Program, bounds: Option<&Bounds>) -> io::Result<Self> {
+        let mut theirs = Vec::new();
+        let mut output = || {
+            let (reader, writer) = io::pipe()?;
+            theirs.push(OwnedFd::from(writer));
+            pipe::Receiver::from_owned_fd(reader.into())
+        };
+        let stdout = Some(output()?);
+        let (mut stderr, mut stdin) = (None, None);
+        if !program.output_only {
+            stderr = Some(output()?);
+            let (reader, writer) = io::pipe()?;
+            theirs.push(reader.into());
+            stdin = Some(pipe::Sender::from_owned_fd(writer.into())?);
+        }
+
+        let mut channel = holder.order(Order::run(bounds), &theirs)?;
+        drop(theirs);
+        channel.write_all(&wire::line(&(program, bounds))?).await?;
+        let keeper = BufReader::new(channel).lines();
+        let mut child = Self { stdin, stdout, stderr, keeper, overlay_refused: false, exit: None };
+        match child.report().await {
+            Some(Report::Started { overlay_refused }) => Ok(Self { overlay_refused, ..child }),
+            Some(Report::Failed { not_found: true, message }) => Err(io::Error::new(io::ErrorKind::NotFound, message)),
+            Some(Report::Failed { message, .. }) => Err(io::Error::other(message)),
+            _ => Err(io::Error::other("the helper process ended before the program had started")),
+        }
+    }
+
+    /// Waits for the program itself, not for what it left running. Gives its exit code, or 128 plus
+    /// the signal that ended it. Safe to cancel.
+    pub async fn wait(&mut self) -> io::Result<i32> {
+        if self.exit.is_none() {
+            self.exit = Some(match self.report().await {
+                Some(Report::Exited(exit)) => exit,
+                // The keeper was killed, upon which the holder kills its tree.
+                _ => Exit { code: 128 + libc::SIGKILL, ..Exit::default() },
+            });
+        }
+        Ok(self.exit.as_ref().map_or(0, |exit| exit.code))
+    }
+
+    /// Waits until no process of the tree is left. Safe to cancel.
+    pub async fn wait_for_tree(&mut self) {
+        if self.wait().await.is_ok() && self.is_lingering() {
+            while self.report().await.is_some() {}
+        }
+    }
+
+    /// Ends the whole tree: politely, and after a moment by force.
+    pub async fn stop(&mut self) {
+        // An error means that the keeper has already gone.
+        let _ = self.keeper.get_mut().get_mut().shutdown().await;
+        let _ = tokio::time::timeout(STOP_PATIENCE, self.wait_for_tree()).await;
+    }
+
+    /// Whether other processes of the tree were still running when the program exited.
+    pub fn is_lingering(&self) -> bool {
+        self.exit.as_ref().is_some_and(|exit| exit.lingering)
+    }
+
+    /// Whether a folder is read-only because the kernel would not put an overlay on it.
+    pub fn overlay_refused(&self) -> bool {
+        self.overlay_refused
+    }
+
+    /// What the program left in its [`crate::Mode::Copy`] of `path`, if it changed that.
+    pub fn changed_copy(&self, path: &Path) -> Option<&str> {
+        let copies = &self.exit.as_ref()?.copies;
+        copies.iter().find(|(copy, _)| copy == path).map(|(_, content)| content.as_str())
+    }
+
+    async fn report(&mut self) -> Option<Report> {
+        serde_json::from_str(&self.keeper.next_line().await.ok()??).ok()
+    }
+}

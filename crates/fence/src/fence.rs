@@ -1,0 +1,106 @@
+use std::io;
+use std::net::SocketAddr;
+use std::sync::{Arc, OnceLock};
+
+use lanyard_protocol::FenceLevel;
+use serde::{Deserialize, Serialize};
+use tokio::io::Interest;
+use tokio::net::TcpSocket;
+
+use crate::holder::Holder;
+use crate::wire::{self, Order, Role};
+use crate::{Bounds, Child, Network, Program, peer, seatbelt};
+
+static UNFENCED: Holder = Holder::new(Role::Plain);
+
+/// Starts a program outside any fence. Its whole tree ends when the child is dropped or Lanyard dies.
+pub async fn spawn_owned(program: &Program) -> io::Result<Child> {
+    Child::start(&UNFENCED, program, None).await
+}
+
+/// Commands of one fence can reach and signal each other, and no other process.
+#[derive(Clone)]
+pub struct Fence(Arc<Inner>);
+
+struct Inner {
+    holder: Holder,
+    expected: OnceLock<FenceLevel>,
+    found: OnceLock<FenceLevel>,
+}
+
+/// What this machine can enforce.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Support {
+    pub level: FenceLevel,
+    /// The version of the kernel's Landlock interface, or 0.
+    pub landlock: u32,
+    /// What stood in the way of the full level.
+    pub obstacle: Option<String>,
+}
+
+impl Support {
+    /// The first version of Landlock that stops a file from being truncated.
+    pub const LANDLOCK_BASIC: u32 = 3;
+    pub const LANDLOCK_PORTS: u32 = 4;
+    /// Signals and abstract sockets.
+    pub const LANDLOCK_SCOPES: u32 = 6;
+    pub const LANDLOCK_SOCKETS: u32 = 9;
+}
+
+impl Default for Fence {
+    fn default() -> Self {
+        Self(Arc::new(Inner { holder: Holder::new(Role::Fenced), expected: OnceLock::new(), found: OnceLock::new() }))
+    }
+}
+
+impl Fence {
+    /// The level, without starting the holder. Until that has started, this is a well-founded guess.
+    pub fn level(&self) -> FenceLevel {
+        *self.0.found.get().unwrap_or_else(|| self.0.expected.get_or_init(probe))
+    }
+
+    /// Starts the holder, if need be. Blocks for a few milliseconds the first time.
+    pub fn start(&self) -> io::Result<Support> {
+        let support = self.0.holder.start()?;
+        self.0.found.get_or_init(|| support.level);
+        Ok(support)
+    }
+
+    /// Starts a program within as much of `bounds` as the level can hold, or not at all.
+    pub async fn spawn(&self, program: &Program, bounds: &Bounds) -> io::Result<Child> {
+        if self.start()?.level == FenceLevel::Seatbelt {
+            let mut program = program.clone();
+            let profile = seatbelt::profile(bounds, &peer::protected_ports())?;
+            program.argv.splice(0..0, [seatbelt::PROGRAM, "-p", &profile, "--"].map(Into::into));
+            return Child::start(&self.0.holder, &program, None).await;
+        }
+        Child::start(&self.0.holder, program, Some(bounds)).await
+    }
+
+    /// A socket on the loopback interface of the commands whose network is not [`Network::Open`].
+    pub(crate) async fn inner_socket(&self, address: SocketAddr) -> io::Result<TcpSocket> {
+        if self.start()?.level != FenceLevel::Full {
+            return if address.is_ipv6() { TcpSocket::new_v6() } else { TcpSocket::new_v4() };
+        }
+        let channel = self.0.holder.order(Order::Socket { v6: address.is_ipv6() }, &[])?;
+        let mut received = channel.async_io(Interest::READABLE, || wire::receive(&channel, &mut [0])).await?;
+        let socket = std::net::TcpStream::from(received.pop().ok_or(io::ErrorKind::UnexpectedEof)?);
+        socket.set_nonblocking(true)?;
+        Ok(TcpSocket::from_std_stream(socket))
+    }
+}
+
+impl Order {
+    pub fn run(bounds: Option<&Bounds>) -> Self {
+        let offline = bounds.is_some_and(|bounds| bounds.network != Network::Open);
+        Self::Run { kin: bounds.map_or(0, |bounds| bounds.kin), offline }
+    }
+}
+
+#[cfg(target_os = "linux")]
+use crate::linux::probe;
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn probe() -> FenceLevel {
+    if std::path::Path::new(seatbelt::PROGRAM).exists() { FenceLevel::Seatbelt } else { FenceLevel::None }
+}

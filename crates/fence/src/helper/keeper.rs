@@ -1,0 +1,148 @@
+//! The keeper of one command: it starts it, reports on it, and ends all that is left of it.
+
+use std::collections::HashSet;
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, wait};
+
+use super::signals::{self, ChildSignal};
+use super::{Ground, Sandbox, tree};
+use crate::wire::{self, During, Exit, Order, Report, Request};
+
+/// Long enough for a program to remove its lock files, short enough for a cancel to feel prompt.
+const GRACE: Duration = Duration::from_millis(300);
+const KILL_AGAIN_AFTER: Duration = Duration::from_millis(50);
+
+pub fn serve(order: Order, descriptors: Vec<OwnedFd>, ground: io::Result<&Ground>) -> io::Result<()> {
+    let mut descriptors = descriptors.into_iter();
+    let mut channel = UnixStream::from(descriptors.next().ok_or(io::ErrorKind::InvalidInput)?);
+    if let Order::Socket { v6 } = order {
+        return wire::send(&channel, &[0], &[ground?.offline_socket(v6)?.as_fd()]);
+    }
+
+    let signal = ChildSignal::install()?;
+    tree::adopt_orphans()?;
+    let mut request = String::new();
+    BufReader::new(&channel).read_line(&mut request)?;
+    let request = serde_json::from_str(&request)?;
+    match ground.and_then(|ground| start(request, descriptors, ground)) {
+        Ok((command, sandbox)) => Keeper { channel, command, running: true, sandbox }.keep(&signal),
+        Err(error) => {
+            let not_found = error.kind() == io::ErrorKind::NotFound;
+            channel.write_all(&wire::line(&Report::Failed { not_found, message: error.to_string() })?)
+        }
+    }
+}
+
+fn start(
+    (program, bounds): Request,
+    mut streams: impl Iterator<Item = OwnedFd>,
+    ground: &Ground,
+) -> io::Result<(Pid, Sandbox)> {
+    let (name, arguments) = program.argv.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;
+    let stdout = streams.next().ok_or(io::ErrorKind::InvalidInput)?;
+    let stderr = streams.next().map_or_else(|| stdout.try_clone(), Ok)?;
+    let stdin = streams.next().map_or_else(Stdio::null, Stdio::from);
+    let directory = Path::new(&program.directory);
+
+    let mut command = Command::new(name);
+    command.args(arguments).env_clear().envs(program.env).stdin(stdin).stdout(stdout).stderr(stderr);
+    // SAFETY: the keeper has one thread, and this is one system call.
+    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+    let mut sandbox = match bounds {
+        Some(bounds) => ground.confine(&mut command, directory, bounds).during("cannot set up the fence")?,
+        None => Sandbox::default(),
+    };
+    // Only now, because a folder that was entered earlier would lie beneath the mounts.
+    std::env::set_current_dir(directory).during(format_args!("cannot enter {}", directory.display()))?;
+    let child =
+        command.spawn().map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", name.display())))?;
+    sandbox.started();
+    Ok((Pid::from_child(&child), sandbox))
+}
+
+struct Keeper {
+    channel: UnixStream,
+    command: Pid,
+    running: bool,
+    sandbox: Sandbox,
+}
+
+impl Keeper {
+    fn keep(mut self, signal: &ChildSignal) -> io::Result<()> {
+        self.report(&Report::Started { overlay_refused: self.sandbox.overlay_refused() });
+        if !matches!(self.watch(signal), Ok(true)) {
+            self.end_tree(signal);
+        }
+        Ok(())
+    }
+
+    /// Returns whether the tree ended by itself. Otherwise Lanyard hung up, which is the order to stop.
+    fn watch(&mut self, signal: &ChildSignal) -> io::Result<bool> {
+        loop {
+            signal.clear();
+            if self.collect() {
+                return Ok(true);
+            }
+            let mut watched = vec![PollFd::new(&self.channel, PollFlags::IN), PollFd::new(signal, PollFlags::IN)];
+            watched.extend(self.sandbox.watched());
+            signals::poll(&mut watched, None)?;
+            let is_ready = |index: usize| watched.get(index).is_some_and(|watched| !watched.revents().is_empty());
+            if is_ready(0) {
+                return Ok(false);
+            }
+            if is_ready(2) {
+                self.sandbox.attend()?;
+            }
+        }
+    }
+
+    fn end_tree(&mut self, signal: &ChildSignal) {
+        tree::signal_descendants(Signal::TERM, &HashSet::new());
+        let mut patience = GRACE;
+        while !signal.wait_until(patience, || self.collect()) {
+            // The group first: that is one step, which a process that keeps forking cannot outrun.
+            if self.running {
+                let _ = kill_process_group(self.command, Signal::KILL);
+            }
+            tree::signal_descendants(Signal::KILL, &HashSet::new());
+            patience = KILL_AGAIN_AFTER;
+        }
+    }
+
+    /// Collects the children that have exited. Returns whether none is left.
+    fn collect(&mut self) -> bool {
+        let mut code = None;
+        let is_empty = loop {
+            match wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, status))) if pid == self.command && self.running => {
+                    code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+                }
+                Ok(Some(_)) => {}
+                Ok(None) => break false,
+                Err(_) => break true,
+            }
+        };
+        if let Some(code) = code {
+            self.running = false;
+            // Where orphans cannot be adopted, they could not be found later, so they end now.
+            if !cfg!(target_os = "linux") {
+                let _ = kill_process_group(self.command, Signal::KILL);
+            }
+            self.report(&Report::Exited(Exit { code, lingering: !is_empty, copies: self.sandbox.changed_copies() }));
+        }
+        is_empty
+    }
+
+    /// If Lanyard is no longer there to read it, `watch` finds out.
+    fn report(&mut self, report: &Report) {
+        let _ = wire::line(report).and_then(|line| self.channel.write_all(&line));
+    }
+}

@@ -1,0 +1,60 @@
+//! The helper where there is no Linux: it only owns processes. On macOS, `sandbox-exec` confines them.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::process::Command;
+
+use rustix::event::PollFd;
+
+use crate::wire::{Order, Role};
+use crate::{Bounds, Support};
+
+pub struct Ground(Support);
+
+impl Ground {
+    pub fn prepare(_: Role, _: &UnixStream) -> io::Result<Self> {
+        Ok(Self(Support { level: crate::fence::probe(), landlock: 0, obstacle: None }))
+    }
+
+    pub fn support(&self) -> &Support {
+        &self.0
+    }
+
+    pub fn share(&mut self, _: Order) -> io::Result<()> {
+        Ok(())
+    }
+
+    pub fn offline_socket(&self, _v6: bool) -> io::Result<OwnedFd> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn confine(&self, _: &mut Command, _: &Path, _: Bounds) -> io::Result<Sandbox> {
+        Ok(Sandbox)
+    }
+}
+
+#[derive(Default)]
+pub struct Sandbox;
+
+impl Sandbox {
+    pub fn started(&mut self) {}
+
+    pub fn overlay_refused(&self) -> bool {
+        false
+    }
+
+    pub fn watched(&self) -> Option<PollFd<'_>> {
+        None
+    }
+
+    pub fn attend(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
+    pub fn changed_copies(&self) -> Vec<(OsString, String)> {
+        Vec::new()
+    }
+}

@@ -1,0 +1,179 @@
+//! The file system as one command sees it at the full level.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{OpenOptionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::fs::CWD;
+use rustix::thread::UnshareFlags;
+
+use super::devices::{COPIES, FILE_MASK, FOLDER_MASK};
+use super::mount;
+use crate::wire::During;
+use crate::{Bounds, Mode, scratch};
+
+const LARGEST_COPY: u64 = 4 << 20;
+
+pub struct View {
+    bounds: Bounds,
+    /// The paths that were covered, as opposed to opened up.
+    covered: Vec<PathBuf>,
+    /// Each [`Mode::Copy`] path, with the file that stands in for it.
+    copies: BTreeMap<PathBuf, PathBuf>,
+    mount_table: File,
+    pub overlay_refused: bool,
+}
+
+impl View {
+    /// Moves the keeper into a new mount namespace that shows `bounds`, in which `directory` can be entered.
+    pub fn build(bounds: Bounds, directory: &Path) -> io::Result<Self> {
+        // SAFETY: the keeper has one thread, and this does not unshare its descriptors.
+        unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWNS) }.during("cannot make a mount namespace")?;
+        let mut view = Self {
+            copies: make_copies(&bounds)?,
+            covered: Vec::new(),
+            mount_table: File::open("/proc/self/mountinfo")?,
+            overlay_refused: false,
+            bounds,
+        };
+
+        // All that will be shown is taken hold of while the tree is still whole and writable.
+        let (mut layers, mut overlay_refused) = (Vec::new(), false);
+        for (path, mode) in view.bounds.steps().filter(|(path, _)| path.parent().is_some()) {
+            let Some(place) = mount::locate(path)? else { continue };
+            let tree = match mode {
+                Mode::Overlay(layer) => overlay(&place, Path::new(layer)).or_else(|_| {
+                    overlay_refused = true;
+                    view.tree(path, mode, &place)
+                }),
+                _ => view.tree(path, mode, &place),
+            };
+            layers.push((path, mode, tree.during(path.display())?));
+        }
+
+        if *view.bounds.mode(Path::new("/")) != Mode::Write {
+            mount::freeze(File::open("/")?).during("cannot make the file system read-only")?;
+            mount::set_writable(File::open("/proc")?, true)?;
+            if !view.copies.is_empty() {
+                mount::set_writable(File::open(COPIES)?, true)?;
+            }
+        }
+        view.pin(layers.iter().map(|(path, ..)| *path))?;
+
+        for (index, (path, mode, tree)) in layers.iter().enumerate() {
+            let Some(place) = mount::locate(path)? else { continue };
+            let inner = layers[index + 1..].iter().take_while(|(inner, ..)| inner.starts_with(path));
+            let inner: Vec<_> = inner.map(|(inner, _, tree)| (*inner, tree)).collect();
+            let is_passage =
+                matches!(mode, Mode::Hidden | Mode::Unreachable) && (!inner.is_empty() || directory.starts_with(path));
+            if is_passage {
+                passage(path, &inner, directory).and_then(|tree| mount::attach(tree, place))
+            } else {
+                mount::attach(tree, place)
+            }
+            .during(path.display())?;
+            if !matches!(mode, Mode::Write | Mode::Overlay(_)) {
+                view.covered.push(path.to_path_buf());
+            }
+        }
+        drop(layers);
+        Ok(Self { overlay_refused, ..view })
+    }
+
+    /// Ready when a mount has come or gone.
+    pub fn watched(&self) -> PollFd<'_> {
+        PollFd::new(&self.mount_table, PollFlags::PRI)
+    }
+
+    /// When a file is replaced from outside, as an editor does on saving, the kernel drops the mount
+    /// on it. This covers the new file.
+    pub fn repair(&self) -> io::Result<()> {
+        for path in &self.covered {
+            if let Some(place) = mount::locate(path)?
+                && !mount::is_mount_point(&place)?
+            {
+                mount::attach(self.tree(path, self.bounds.mode(path), &place)?, place)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn changed_copies(&self) -> Vec<(OsString, String)> {
+        let changed = |(path, copy): (&PathBuf, &PathBuf)| {
+            // The command may have put anything there, such as a link to a file that is hidden from it.
+            let file = File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(copy).ok()?;
+            let content = io::read_to_string(file.take(LARGEST_COPY)).ok()?;
+            let is_same = matches!(self.bounds.mode(path), Mode::Copy(original) if *original == content);
+            (!is_same).then(|| (path.into(), content))
+        };
+        self.copies.iter().filter_map(changed).collect()
+    }
+
+    /// What to mount on `place`.
+    fn tree(&self, path: &Path, mode: &Mode, place: &OwnedFd) -> io::Result<OwnedFd> {
+        match (mode, self.copies.get(path)) {
+            (Mode::Write, _) => mount::clone(place, ""),
+            (Mode::Hidden | Mode::Unreachable, _) => {
+                mount::clone(CWD, if mount::is_folder(place)? { FOLDER_MASK } else { FILE_MASK })
+            }
+            // A link, because git follows it and then saves by renaming, which a mounted file would refuse.
+            (_, Some(copy)) => mount::clone(CWD, copy.with_extension("link")),
+            _ => mount::clone(place, "").and_then(|tree| mount::freeze(&tree).map(|()| tree)),
+        }
+    }
+
+    /// A mount point cannot be renamed, even if another mount covers it. So these mounts go in first,
+    /// and end up beneath the writable folder, where they do not split it into several file systems.
+    fn pin<'a>(&self, paths: impl Iterator<Item = &'a Path>) -> io::Result<()> {
+        for folder in self.bounds.pins(paths).into_iter().rev() {
+            let Some(place) = mount::locate(folder)? else { continue };
+            // Nothing will cover a pin if it is the whole file system that is writable.
+            let is_covered = folder.ancestors().any(|above| *self.bounds.mode(above) != Mode::Write);
+            let tree = if is_covered { mount::clone(CWD, FOLDER_MASK) } else { mount::clone(&place, "") };
+            tree.and_then(|tree| mount::attach(tree, place)).during(folder.display())?;
+        }
+        Ok(())
+    }
+}
+
+fn make_copies(bounds: &Bounds) -> io::Result<BTreeMap<PathBuf, PathBuf>> {
+    let mut copies = BTreeMap::new();
+    for (path, mode) in &bounds.paths {
+        let Mode::Copy(content) = mode else { continue };
+        if copies.is_empty() {
+            mount::attach_at(mount::create("tmpfs", &[("mode", "700"), ("size", "16m")])?, COPIES)?;
+        }
+        let copy = Path::new(COPIES).join(copies.len().to_string());
+        fs::write(&copy, content)?;
+        symlink(&copy, copy.with_extension("link"))?;
+        copies.insert(path.clone(), copy);
+    }
+    Ok(copies)
+}
+
+fn overlay(lower: &OwnedFd, layer: &Path) -> io::Result<OwnedFd> {
+    let (upper, work) = (File::open(layer.join(scratch::UPPER))?, File::open(layer.join(scratch::WORK))?);
+    let [lower, upper, work] = [mount::path_of(lower), mount::path_of(&upper), mount::path_of(&work)];
+    // Without `userxattr` a folder cannot be removed. Without `volatile` the disk is flushed at the end.
+    let options =
+        [("lowerdir", &*lower), ("upperdir", &upper), ("workdir", &work), ("userxattr", ""), ("volatile", "")];
+    mount::create("overlay", &options)
+}
+
+/// A stand-in for a hidden folder, which has nothing in it but the way to what is shown inside it.
+fn passage(path: &Path, inner: &[(&Path, &OwnedFd)], directory: &Path) -> io::Result<OwnedFd> {
+    let folder = mount::create("tmpfs", &[("mode", "111")])?;
+    for (inner, tree) in inner {
+        mount::make_place(&folder, inner.strip_prefix(path).unwrap_or(inner), tree)?;
+    }
+    if let Ok(directory) = directory.strip_prefix(path) {
+        mount::make_folders(&folder, directory)?;
+    }
+    mount::freeze(&folder)?;
+    Ok(folder)
+}

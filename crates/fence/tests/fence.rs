@@ -1,0 +1,89 @@
+//! The mechanisms by themselves. How rules turn into bounds is tested through the real binary.
+
+use std::path::Path;
+
+use lanyard_fence::{Bounds, Child, Fence, Mode, Network, Program, seatbelt, spawn_owned};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+lanyard_fence::helper_in_tests!();
+
+fn bounds<const N: usize>(root: &Path, paths: [(&str, Mode); N]) -> Bounds {
+    let paths = paths.into_iter().map(|(path, mode)| (root.join(path).components().collect(), mode)).collect();
+    Bounds { paths, ..Bounds::default() }
+}
+
+async fn output(child: &mut Child) -> String {
+    let mut text = String::new();
+    child.stdout.take().expect("stdout is piped").read_to_string(&mut text).await.expect("output is text");
+    text
+}
+
+#[tokio::test]
+async fn an_owned_program_has_pipes_an_environment_and_an_exit_code() {
+    let mut program = Program::new(["sh", "-c", "read line; echo $line $WORD $PWD; exit 3"], "/");
+    let mut child = spawn_owned(program.env("WORD", "two")).await.unwrap();
+    child.stdin.take().unwrap().write_all(b"one\n").await.unwrap();
+    assert_eq!(output(&mut child).await, "one two /\n");
+    assert_eq!(child.wait().await.unwrap(), 3);
+}
+
+#[tokio::test]
+async fn a_missing_program_is_not_found() {
+    let error = spawn_owned(&Program::new(["no-such-program"], "/")).await.err().unwrap();
+    assert_eq!(error.kind(), std::io::ErrorKind::NotFound);
+    assert!(error.to_string().contains("no-such-program"), "{error}");
+}
+
+/// The pipe only closes when every process that inherited it has gone.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn dropping_a_child_ends_what_it_left_behind() {
+    let line = "(trap '' TERM; setsid sleep 600 &) ; echo started";
+    let mut child = spawn_owned(Program::new(["sh", "-c", line], "/").output_only()).await.unwrap();
+    assert_eq!(child.wait().await.unwrap(), 0);
+    assert!(child.is_lingering());
+    let mut stdout = child.stdout.take().unwrap();
+    drop(child);
+    let mut text = String::new();
+    stdout.read_to_string(&mut text).await.unwrap();
+    assert_eq!(text, "started\n");
+}
+
+#[tokio::test]
+async fn only_writable_paths_can_be_written() {
+    let folder = tempfile::tempdir().unwrap();
+    let root = folder.path().canonicalize().unwrap();
+    for name in ["open", "secret"] {
+        std::fs::create_dir(root.join(name)).unwrap();
+    }
+    std::fs::write(root.join("secret/key"), "canary").unwrap();
+    let bounds = bounds(&root, [("open", Mode::Write), ("secret", Mode::Hidden)]);
+    let line = "echo a > open/a; echo b > b; cat secret/key; echo done";
+    let fence = Fence::default();
+    let mut child = fence.spawn(Program::new(["sh", "-c", line], &root).output_only(), &bounds).await.unwrap();
+    let text = output(&mut child).await;
+    assert!(text.contains("done") && !text.contains("canary"), "{text} {:?}", fence.start());
+    assert!(root.join("open/a").exists() && !root.join("b").exists(), "{text}");
+    assert_eq!(fence.level(), Fence::default().level(), "the guess differs from {:?}", fence.start());
+}
+
+#[test]
+fn the_seatbelt_profile_is_as_recorded() {
+    let paths = [
+        ("private/tmp", Mode::Write),
+        ("private/tmp/tmux-501", Mode::Unreachable),
+        ("Users/me/.ssh", Mode::Hidden),
+        ("Users/me/a \"b\" \\c", Mode::Write),
+        ("Users/me/planned", Mode::Overlay("/layer".into())),
+        ("Users/me/planned/.opencode/plans", Mode::Write),
+        ("Users/me/project", Mode::Write),
+        ("Users/me/project/.env", Mode::Hidden),
+        ("Users/me/project/.git/hooks", Mode::Read),
+    ];
+    let bounds = Bounds { network: Network::Proxy(3128), ..bounds(Path::new("/"), paths) };
+    let profile = seatbelt::profile(&bounds, &[4096]).unwrap();
+    if std::env::var_os("UPDATE_SNAPSHOTS").is_some() {
+        std::fs::write(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/profile.sb"), &profile).unwrap();
+    }
+    assert_eq!(profile, include_str!("profile.sb"));
+}
