@@ -50,7 +50,7 @@ pub(crate) fn takes_commands(action: &str) -> bool {
     matches!(action, "bash" | "credentials" | "unfenced")
 }
 
-type Row = (&'static str, &'static str, Effect);
+pub(crate) type Row = (&'static str, &'static str, Effect);
 
 const CAUTIONS: &[Row] = &[
     ("external_directory", "*", Ask),
@@ -63,12 +63,12 @@ const FENCE: &[Row] = &[("network", "*", Allow), ("credentials", "*", Ask), ("un
 const PLAN: &[Row] =
     &[("edit", "*", Deny), ("edit", ".opencode/plans/*.md", Allow), ("edit", "~/.opencode/plan/*", Allow)];
 const GENERAL: &[Row] = &[("todowrite", "*", Deny), ("question", "*", Deny)];
-const NOTHING: &[Row] = &[("*", "*", Deny)];
-const LOOKING: &[Row] = &[("read", "*", Allow), ("list", "*", Allow), ("glob", "*", Allow), ("grep", "*", Allow)];
+pub(crate) const NOTHING: &[Row] = &[("*", "*", Deny)];
+pub(crate) const LOOKING: &[Row] = &[("read", "*", Allow), ("list", "*", Allow), ("glob", "*", Allow), ("grep", "*", Allow)];
 const WEB: &[Row] = &[("webfetch", "*", Allow), ("websearch", "*", Allow)];
 const SHELL: &[Row] = &[("bash", "*", Allow)];
 
-fn rules(origin: &str, groups: &[&[Row]]) -> Vec<Rule> {
+pub(crate) fn rules(origin: &str, groups: &[&[Row]]) -> Vec<Rule> {
     let origin = Origin::named(origin);
     let rows = groups.iter().copied().flatten();
     rows.map(|&(action, pattern, effect)| Rule::new(action, pattern, effect, origin.clone())).collect()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use lanyard_protocol::{Effect, Rule, Rung};
 use serde::{Deserialize, Serialize};
 
-use crate::rules::{Entry, Kind, Layer};
+use crate::rules::{Entry, Kind, Layer, Scope};
 use crate::{ACTIONS, Layout, builtin, canonical_action, wildcard};
 
 /// The rules that config gives an agent, each list in order of precedence, lowest first.
@@ -47,8 +47,8 @@ impl Policy {
         let built_in = builtin::agent_rules(&agent);
         let restriction =
             (guards && builtin::is_read_only_agent(&agent)).then(|| restriction(&built_in, &shared, &own));
-        let general = builtin::defaults(&layout).into_iter().chain(built_in).chain(shared);
-        let main = Layer { limit: None, kind: Kind::Agent { guards }, entries: entries(general, own) };
+        let general = builtin::defaults(&layout).into_iter().chain(built_in);
+        let main = Layer { limit: None, kind: Kind::Agent { guards }, entries: entries(general, shared, own) };
         let layers = Arc::new([main].into_iter().chain(restriction).collect());
         Self { agent: agent.into(), layout, layers, rung: None }
     }
@@ -69,7 +69,7 @@ impl Policy {
     pub fn with_rung(mut self, rung: Rung) -> Self {
         let layers = Arc::make_mut(&mut self.layers);
         layers.retain(|layer| layer.kind != Kind::Rung);
-        let entries = entries(builtin::rung_rules(rung), []);
+        let entries = entries(builtin::rung_rules(rung), [], []);
         layers.push(Layer { limit: Some(format!("rung {rung}").into()), kind: Kind::Rung, entries });
         self.rung = Some(rung);
         self
@@ -77,7 +77,7 @@ impl Policy {
 
     /// Adds a limit that allows whatever its rules do not mention.
     pub fn with_limit(mut self, name: &str, rules: Vec<Rule>) -> Self {
-        let limit = Layer { limit: Some(name.into()), kind: Kind::Limit, entries: entries(rules, []) };
+        let limit = Layer { limit: Some(name.into()), kind: Kind::Limit, entries: entries([], rules, []) };
         Arc::make_mut(&mut self.layers).push(limit);
         self
     }
@@ -110,7 +110,7 @@ impl Policy {
                     && child.effect_on_pattern(&child.layers[0], action, &rule.pattern) == Effect::Allow
             })
         };
-        let mut explicit = child.layers[0].entries.iter().filter(|entry| entry.own && entry.effect() == Effect::Allow);
+        let mut explicit = child.layers[0].entries.iter().filter(|entry| entry.scope == Scope::Own && entry.effect() == Effect::Allow);
         if explicit.any(|entry| is_denied(&entry.rule)) { Launch::AskWhich } else { Launch::Capped }
     }
 
@@ -138,9 +138,14 @@ impl Policy {
     }
 }
 
-fn entries(general: impl IntoIterator<Item = Rule>, own: impl IntoIterator<Item = Rule>) -> Arc<[Entry]> {
-    let general = general.into_iter().map(|rule| Entry::new(rule, false));
-    general.chain(own.into_iter().map(|rule| Entry::new(rule, true))).collect()
+fn entries(
+    built_in: impl IntoIterator<Item = Rule>,
+    shared: impl IntoIterator<Item = Rule>,
+    own: impl IntoIterator<Item = Rule>,
+) -> Arc<[Entry]> {
+    let scoped = |scope| move |rule| Entry::new(rule, scope);
+    let general = built_in.into_iter().map(scoped(Scope::BuiltIn)).chain(shared.into_iter().map(scoped(Scope::Shared)));
+    general.chain(own.into_iter().map(scoped(Scope::Own))).collect()
 }
 
 /// A read-only agent's denies, without the top-level rules that would reach `edit`. Asking is left to
@@ -153,6 +158,6 @@ fn restriction(built_in: &[Rule], shared: &[Rule], own: &[Rule]) -> Layer {
         Effect::Ask => Rule { effect: Effect::Allow, ..rule.clone() },
         _ => rule.clone(),
     };
-    let entries = entries(built_in.iter().chain(openings).map(without_asking), own.iter().map(without_asking));
+    let entries = entries(built_in.iter().map(without_asking), openings.map(without_asking), own.iter().map(without_asking));
     Layer { limit: Some("built-in restriction".into()), kind: Kind::Limit, entries }
 }

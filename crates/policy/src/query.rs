@@ -156,8 +156,8 @@ impl Policy {
         let mut hasher = DefaultHasher::new();
         for layer in self.layers.iter() {
             (layer.kind, layer.entries.len()).hash(&mut hasher);
-            for Entry { rule, own, .. } in layer.entries.iter() {
-                (&rule.action, &rule.pattern, rule.effect, own).hash(&mut hasher);
+            for Entry { rule, scope, .. } in layer.entries.iter() {
+                (&rule.action, &rule.pattern, rule.effect, scope).hash(&mut hasher);
             }
         }
         hasher.finish()

@@ -61,11 +61,19 @@ impl Layer {
 #[derive(Debug)]
 pub(crate) struct Entry {
     pub rule: Rule,
-    /// Written under the agent's name.
-    pub own: bool,
+    pub scope: Scope,
     pub catch_all: bool,
     any_action: bool,
     anchor: OnceLock<Option<Anchor>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Scope {
+    BuiltIn,
+    /// Written at the top level, for every agent.
+    Shared,
+    /// Written under the agent's name.
+    Own,
 }
 
 /// A path pattern that starts at a known folder, which is kept apart because its name may hold `*`.
@@ -78,12 +86,12 @@ pub(crate) struct Anchor {
 }
 
 impl Entry {
-    pub fn new(mut rule: Rule, own: bool) -> Self {
+    pub fn new(mut rule: Rule, scope: Scope) -> Self {
         if canonical_action(&rule.action) != rule.action {
             rule.action = canonical_action(&rule.action).to_owned();
         }
         let (catch_all, any_action) = (wildcard::is_catch_all(&rule.pattern), !wildcard::is_literal(&rule.action));
-        Self { rule, own, catch_all, any_action, anchor: OnceLock::new() }
+        Self { rule, scope, catch_all, any_action, anchor: OnceLock::new() }
     }
 
     pub fn effect(&self) -> Effect {

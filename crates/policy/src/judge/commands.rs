@@ -7,7 +7,7 @@ use lanyard_protocol::Effect;
 use super::paths::Mention;
 use super::{Judge, Outcome, Subject};
 use crate::layout::below_home;
-use crate::rules::{Entry, Layer};
+use crate::rules::{Entry, Layer, Scope};
 use crate::shell::{self, Command, Line, Word};
 use crate::wildcard::{self, ANY_NAME, ANY_TEXT, names_a_program};
 
@@ -163,7 +163,7 @@ impl<'a> Judge<'a> {
     fn keep_confined(&self, forms: &Forms<'_>, outcome: &mut Outcome<'a>) {
         for layer in self.policy.layers.iter() {
             let named = || {
-                forms.winner(layer, "unfenced").is_some_and(|entry| entry.own && names_a_program(&entry.rule.pattern))
+                forms.winner(layer, "unfenced").is_some_and(|entry| entry.scope == Scope::Own && names_a_program(&entry.rule.pattern))
             };
             if let Some(confining) =
                 self.policy.confining_rule(layer).filter(|_| outcome.effect != Effect::Deny && !named())

@@ -7,7 +7,7 @@ use lanyard_protocol::{Effect, Origin, Rule};
 
 use super::{Judge, Outcome, Subject};
 use crate::gated::{Gate, gate};
-use crate::rules::{Entry, Layer, Spelling};
+use crate::rules::{Entry, Layer, Scope, Spelling};
 use crate::{Policy, normalize};
 
 impl Policy {
@@ -95,9 +95,10 @@ impl<'a> Judge<'a> {
         }
         let entry = spelt.parent().zip(spelt.file_name()).map(|(folder, name)| layout.disk.resolve(folder).join(name));
         let severity = |outcome: &Outcome<'_>| (outcome.effect, outcome.safeguard.is_some());
-        for name in [written].into_iter().chain(entry) {
+        // A route into the project from outside, such as a link to its root, is only another spelling.
+        let is_route = !layout.is_in_project(&written) && layout.is_in_project(target);
+        for name in entry.into_iter().chain((!is_route).then_some(written)) {
             let outcome = self.decide_path(action, &name);
-            // A route from outside, such as a link to the project itself, is only another spelling.
             let counts = layout.is_in_project(&name) || !is_general(&outcome);
             if counts && severity(&outcome) > severity(&worst.1) {
                 worst = (name, outcome);
@@ -127,7 +128,7 @@ impl<'a> Judge<'a> {
                 return;
             }
             let covers = |pattern: &str| {
-                let as_rule = Entry::new(Rule::new(action, pattern, Effect::Allow, Origin::named("grant")), false);
+                let as_rule = Entry::new(Rule::new(action, pattern, Effect::Allow, Origin::named("grant")), Scope::BuiltIn);
                 as_rule.matches_path(layout, spelling) && gate.as_ref().is_none_or(|gate| gate.is_named_by(pattern))
             };
             // One file is too narrow to be worth saving for an edit, unless a rule or a gate singled it out.

@@ -2,9 +2,18 @@
 //!
 //! The analysis errs on the side of doubt: whatever it cannot see through is listed in
 //! [`Line::opaque`]. It cannot see into scripts or programs; that is the fence's job.
+//!
+//! `tokens` and `words` cut the line up, brush-parser finds its structure (`grammar`), and `walk`
+//! lists the commands. brush-parser's own tokenizer and word parser are not used: they recurse
+//! without a bound, backtrack exponentially on nested brackets, and end `$(` at a `)` inside a
+//! here-document, which is how commit messages are usually passed.
 
 mod arity;
+mod builtins;
+mod grammar;
+mod tokens;
 mod walk;
+mod words;
 mod wrappers;
 
 use std::ops::Range;
@@ -13,6 +22,8 @@ use std::path::{Path, PathBuf};
 pub(crate) use arity::grant_pattern;
 pub use walk::analyse;
 pub(crate) use wrappers::plain_forms;
+
+const LONGEST_PATH: usize = 4096;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Line {
@@ -71,6 +82,8 @@ pub struct Word {
     pub(crate) holes: Option<String>,
     /// It starts with a `~` that the shell expands.
     pub(crate) from_home: bool,
+    /// It may expand to several words.
+    pub(crate) splits: bool,
 }
 
 impl Word {
@@ -88,7 +101,6 @@ impl Word {
 
     /// The files that this argument may name: itself, the value of `--file=x` or `if=x`, and curl's `@x`.
     pub(crate) fn file_names(&self) -> Vec<Word> {
-        const LONGEST_PATH: usize = 4096;
         if !self.is_literal() || self.text.len() > LONGEST_PATH {
             return Vec::new();
         }
@@ -173,5 +185,7 @@ pub(crate) fn program(words: &[Word]) -> &str {
 }
 
 pub(crate) fn join(words: &[Word], part: impl Fn(&Word) -> &str) -> String {
-    words.iter().map(part).collect::<Vec<_>>().join(" ")
+    // What xargs appends has no text of its own.
+    let is_written = |word: &&Word| word.is_literal() || !part(word).is_empty();
+    words.iter().filter(is_written).map(&part).collect::<Vec<_>>().join(" ")
 }

@@ -1,7 +1,377 @@
-//! Finding the commands of a line.
+//! Listing the commands of a line by walking its tree, and the trees of the scripts inside it.
 
-use super::{Line, Opaque};
+use std::ops::Range;
 
-pub fn analyse(line: &str) -> Line {
-    Line { commands: Vec::new(), opaque: vec![Opaque { why: "it was not parsed".into(), span: 0..line.len() }] }
+use brush_parser::ast::{self, CommandPrefixOrSuffixItem as Item, CompoundCommand as Compound};
+
+use super::builtins::{doubt_about_assignment, doubt_about_run};
+use super::grammar::{self, index_of, is_descriptor};
+use super::tokens::{DEEPEST, Doubt, Kind, Nested, TOO_DEEP, Token, tokenize};
+use super::words::{ARITHMETIC, is_number};
+use super::wrappers::{Starts, starts};
+use super::{Command, Directory, Line, Opaque, Redirect, Word};
+use crate::wildcard::{ANY_NAME, ANY_TEXT};
+
+/// How many bytes of text the analysis may read and copy. Nesting repeats text, so a cap on the
+/// line alone would not bound the work.
+const BUDGET: usize = 16 << 20;
+const MOST_WRAPPERS: usize = 16;
+
+pub fn analyse(text: &str) -> Line {
+    let mut walk = Walk { budget: BUDGET, ..Walk::default() };
+    walk.source(text, None);
+    walk.line.commands.sort_by_key(|command| command.span.start);
+    walk.line
+}
+
+#[derive(Default)]
+struct Walk {
+    line: Line,
+    directory: Directory,
+    /// The redirects of the groups around the current command, as written.
+    outer_redirects: Vec<String>,
+    depth: usize,
+    budget: usize,
+}
+
+struct Script<'a> {
+    source: &'a str,
+    tokens: &'a [Token],
+    /// Where the script stands in the line, if it had to be unquoted and so has offsets of its own.
+    quoted_at: Option<Range<usize>>,
+    expanded: Vec<bool>,
+}
+
+impl Script<'_> {
+    fn span(&self, within: Range<usize>) -> Range<usize> {
+        self.quoted_at.clone().unwrap_or(within)
+    }
+}
+
+impl Walk {
+    fn source(&mut self, source: &str, quoted_at: Option<Range<usize>>) {
+        let whole = quoted_at.clone().unwrap_or(0..source.len());
+        if !self.spend(source.len(), &whole) {
+            return;
+        }
+        if source.contains([ANY_TEXT, ANY_NAME]) {
+            return self.doubt("it holds control characters", whole);
+        }
+        match tokenize(source, self.depth) {
+            Ok(tokens) => self.script(source, &tokens, quoted_at),
+            Err(why) => self.doubt(why, whole),
+        }
+    }
+
+    fn script(&mut self, source: &str, tokens: &[Token], quoted_at: Option<Range<usize>>) {
+        let (Some(first), Some(last)) = (tokens.first(), tokens.last()) else { return };
+        let mut script = Script { source, tokens, quoted_at, expanded: vec![false; tokens.len()] };
+        let whole = script.span(first.span.start..last.span.end);
+        if self.depth > DEEPEST {
+            return self.doubt(TOO_DEEP, whole);
+        }
+        self.depth += 1;
+        match grammar::parse(tokens) {
+            Ok(program) => program.complete_commands.iter().for_each(|list| self.list(&mut script, list)),
+            Err(why) => self.doubt(why, whole),
+        }
+        // Whatever the words outside simple commands run (tests, loop lists, patterns) is picked up
+        // here, so that no substitution depends on the walk reaching it.
+        let directory = self.directory.clone();
+        if directory != Directory::Start {
+            self.directory = Directory::Unknown;
+        }
+        (0..tokens.len()).for_each(|index| self.expand(&mut script, index));
+        self.directory = directory;
+        self.depth -= 1;
+    }
+
+    fn list(&mut self, script: &mut Script<'_>, list: &ast::CompoundList) {
+        for ast::CompoundListItem(chain, separator) in &list.0 {
+            let before = matches!(separator, ast::SeparatorOperator::Async).then(|| self.directory.clone());
+            let later = chain.additional.iter().map(|(ast::AndOr::And(pipeline) | ast::AndOr::Or(pipeline))| pipeline);
+            for pipeline in [&chain.first].into_iter().chain(later) {
+                match pipeline.seq.as_slice() {
+                    [only] => self.command(script, only, false),
+                    stages => {
+                        for (position, stage) in stages.iter().enumerate() {
+                            self.in_subshell(|walk| walk.command(script, stage, position > 0));
+                        }
+                    }
+                }
+            }
+            if let Some(before) = before {
+                self.directory = before;
+            }
+        }
+    }
+
+    fn command(&mut self, script: &mut Script<'_>, command: &ast::Command, piped: bool) {
+        match command {
+            ast::Command::Simple(simple) => self.simple(script, simple, piped),
+            ast::Command::Compound(compound, redirects) => {
+                self.redirected(script, redirects.as_ref(), |walk, script| walk.compound(script, compound));
+            }
+            ast::Command::Function(ast::FunctionDefinition { body: ast::FunctionBody(compound, redirects), .. }) => {
+                self.in_subshell(|walk| walk.redirected(script, redirects.as_ref(), |walk, script| walk.compound(script, compound)));
+            }
+            ast::Command::ExtendedTest(test, redirects) => {
+                self.redirected(script, redirects.as_ref(), |walk, script| walk.test(script, test));
+            }
+        }
+    }
+
+    fn compound(&mut self, script: &mut Script<'_>, compound: &Compound) {
+        match compound {
+            Compound::Arithmetic(_) => {}
+            Compound::ArithmeticForClause(clause) => self.list(script, &clause.body.list),
+            Compound::BraceGroup(group) => self.list(script, &group.list),
+            Compound::Subshell(subshell) => self.in_subshell(|walk| walk.list(script, &subshell.list)),
+            Compound::Coprocess(coprocess) => self.in_subshell(|walk| walk.command(script, &coprocess.body, false)),
+            Compound::ForClause(clause) => {
+                self.loop_variable(script, clause.loc.start.index);
+                self.list(script, &clause.body.list);
+            }
+            Compound::CaseClause(clause) => {
+                clause.cases.iter().filter_map(|case| case.cmd.as_ref()).for_each(|list| self.list(script, list));
+            }
+            Compound::IfClause(clause) => {
+                let elses = clause.elses.iter().flatten().flat_map(|other| other.condition.iter().chain([&other.body]));
+                [&clause.condition, &clause.then].into_iter().chain(elses).for_each(|list| self.list(script, list));
+            }
+            Compound::WhileClause(clause) | Compound::UntilClause(clause) => {
+                self.list(script, &clause.0);
+                self.list(script, &clause.1.list);
+            }
+        }
+    }
+
+    /// `for PATH in x` changes what later commands mean, as an assignment does, and is judged as one.
+    fn loop_variable(&mut self, script: &Script<'_>, keyword: usize) {
+        let variable = &script.tokens[keyword + 1];
+        let name = &variable.word.text;
+        if name.len() > 1 && !name.contains(|letter: char| letter.is_ascii_lowercase()) {
+            let span = script.span(script.tokens[keyword].span.start..variable.span.end);
+            self.doubt_if(doubt_about_assignment(&variable.word), &span);
+            self.line.commands.push(Command { text: format!("for {name}"), span, assigns: true, ..Command::default() });
+        }
+    }
+
+    /// `[[ ]]` evaluates the operands of `-eq` and its kin, and of `-v`, as arithmetic.
+    fn test(&mut self, script: &Script<'_>, test: &ast::ExtendedTestExprCommand) {
+        for window in script.tokens[test.loc.start.index..=test.loc.end.index].windows(3) {
+            let why = match window[1].keyword() {
+                Some("-eq" | "-ne" | "-lt" | "-le" | "-gt" | "-ge") => {
+                    (!is_number(&window[0].word.text) || !is_number(&window[2].word.text)).then_some(ARITHMETIC)
+                }
+                Some("-v") => doubt_about_assignment(&window[2].word),
+                _ => None,
+            };
+            self.doubt_if(why, &script.span(window[0].span.start..window[2].span.end));
+        }
+    }
+
+    /// A group's redirects become part of the text of each command in it.
+    fn redirected(
+        &mut self,
+        script: &mut Script<'_>,
+        redirects: Option<&ast::RedirectList>,
+        inside: impl FnOnce(&mut Self, &mut Script<'_>),
+    ) {
+        let Some(redirects) = redirects else { return inside(self, script) };
+        let mut own = Command { directory: self.directory.clone(), ..Command::default() };
+        let spans: Vec<_> = redirects.0.iter().filter_map(|redirect| self.redirect(script, redirect, &mut own)).collect();
+        let before = self.line.commands.len();
+        self.outer_redirects.push(own.redirect_text.clone());
+        inside(self, script);
+        self.outer_redirects.pop();
+        match self.line.commands.get_mut(before).filter(|first| first.directory == own.directory) {
+            Some(first) => first.redirects.append(&mut own.redirects),
+            None => {
+                let span = script.span(spans.first().map_or(0..0, |(span, _)| span.clone()));
+                self.line.commands.push(Command { text: own.redirect_text.clone(), span, ..own });
+            }
+        }
+    }
+
+    /// Adds a redirect to `command`. Returns its bytes, and the text that it feeds in, if any.
+    fn redirect<'s>(
+        &mut self,
+        script: &mut Script<'s>,
+        redirect: &ast::IoRedirect,
+        command: &mut Command,
+    ) -> Option<(Range<usize>, Option<&'s Word>)> {
+        use ast::IoFileRedirectTarget::{Duplicate, Filename};
+        use ast::IoRedirect::{File, HereString, OutputAndError};
+        let (File(_, _, Filename(word) | Duplicate(word)) | HereString(_, word) | OutputAndError(word, _)) = redirect else {
+            return None;
+        };
+        let (tokens, index) = (script.tokens, index_of(word)?);
+        let (Kind::Operator(operator), target) = (tokens[index - 1].kind, &tokens[index]) else { return None };
+        let has_descriptor = index > 1 && is_descriptor(tokens, index - 2);
+        let span = tokens[index - 1 - usize::from(has_descriptor)].span.start..target.span.end;
+        self.expand(script, index);
+        if !command.redirect_text.is_empty() {
+            command.redirect_text.push(' ');
+        }
+        command.redirect_text.push_str(&script.source[span.clone()]);
+        if operator.starts_with("<<") {
+            return Some((span, Some(target.document.as_ref().unwrap_or(&target.word)).filter(|_| !has_descriptor)));
+        }
+        let duplicates = operator.ends_with('&') && target.word.text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
+        if !duplicates {
+            command.redirects.push(Redirect { target: target.word.clone(), writes: operator.contains('>') });
+        }
+        if operator == "<>" {
+            command.redirects.push(Redirect { target: target.word.clone(), writes: false });
+        }
+        Some((span, None))
+    }
+
+    fn simple(&mut self, script: &mut Script<'_>, simple: &ast::SimpleCommand, piped: bool) {
+        let mut command = Command { piped, directory: self.directory.clone(), ..Command::default() };
+        let (mut words, mut spans, mut input) = (Vec::new(), Vec::new(), None);
+        let name = simple.word_or_name.clone().map(Item::Word);
+        let (prefix, suffix) = (simple.prefix.iter().flat_map(|items| &items.0), simple.suffix.iter().flat_map(|items| &items.0));
+        for item in prefix.chain(&name).chain(suffix) {
+            let index = match item {
+                Item::Word(word) | Item::AssignmentWord(_, word) => index_of(word),
+                Item::ProcessSubstitution(..) => None,
+                Item::IoRedirect(redirect) => match self.redirect(script, redirect, &mut command) {
+                    Some((span, fed)) => {
+                        input = if script.source[span.clone()].contains('<') { fed } else { input };
+                        spans.push(span);
+                        continue;
+                    }
+                    None => None,
+                },
+            };
+            let Some(index) = index else {
+                return self.doubt("it is not shell syntax that Lanyard knows", script.span(0..script.source.len()));
+            };
+            let token = &script.tokens[index];
+            self.expand(script, index);
+            spans.push(token.span.clone());
+            if token.kind == Kind::Assignment && words.is_empty() {
+                command.assigns = true;
+                self.doubt_if(doubt_about_assignment(&token.word), &script.span(token.span.clone()));
+            } else {
+                words.extend(brace_expanded(token));
+            }
+        }
+        let (Some(first), Some(last)) = (spans.first(), spans.last()) else { return };
+        command.text = script.source[first.start..last.end].to_owned();
+        command.span = script.span(first.start..last.end);
+        for outer in self.outer_redirects.iter().rev() {
+            command.text = format!("{} {outer}", command.text);
+            command.redirect_text = format!("{} {outer}", command.redirect_text).trim_start().to_owned();
+        }
+        if self.spend(command.text.len(), &command.span) {
+            self.follow(words, input, &mut command);
+            self.line.commands.push(command);
+        }
+    }
+
+    /// Fills in what the command runs, through wrappers and into scripts.
+    fn follow(&mut self, words: Vec<Word>, input: Option<&Word>, command: &mut Command) {
+        let span = command.span.clone();
+        let mut waiting = vec![words];
+        while let Some(run) = waiting.pop() {
+            if run.is_empty() {
+                continue;
+            }
+            if command.runs.len() > MOST_WRAPPERS {
+                return self.doubt(TOO_DEEP, span);
+            }
+            if !self.spend(run.iter().map(|word| word.text.len()).sum(), &span) {
+                return;
+            }
+            self.doubt_if(doubt_about_run(&run), &span);
+            self.change_directory(&run);
+            match starts(&run) {
+                Starts::Nothing => {}
+                Starts::Programs(programs) => waiting.extend(programs.into_iter().rev()),
+                Starts::Script(text) if run[0].text == "eval" => self.source(&text, Some(span.clone())),
+                Starts::Script(text) => self.in_subshell(|walk| walk.source(&text, Some(span.clone()))),
+                Starts::Input => match input.filter(|word| word.is_literal()) {
+                    Some(word) => self.in_subshell(|walk| walk.source(&word.text, Some(span.clone()))),
+                    None => self.doubt("a shell reads commands from its input", span.clone()),
+                },
+                Starts::Unknown(why) => self.doubt(why, span.clone()),
+            }
+            command.runs.push(run);
+        }
+    }
+
+    /// Assumes that each `cd` happens and succeeds. A wrong guess about a path is the fence's to catch.
+    fn change_directory(&mut self, run: &[Word]) {
+        let operand = run[1..].iter().find(|word| word.text == "-" || !word.text.starts_with('-'));
+        let next = match (run[0].text.as_str(), operand) {
+            ("cd", None) => Directory::BelowHome("".into()),
+            ("cd" | "pushd", Some(folder)) if folder.text != "-" => self.directory.join(folder),
+            ("cd" | "pushd" | "popd", _) => Directory::Unknown,
+            _ => return,
+        };
+        self.directory = match &next {
+            Directory::Path(path) | Directory::BelowHome(path) if path.as_os_str().len() > super::LONGEST_PATH => Directory::Unknown,
+            _ => next,
+        };
+    }
+
+    /// Walks the scripts that run when a token is expanded.
+    fn expand(&mut self, script: &mut Script<'_>, index: usize) {
+        if std::mem::replace(&mut script.expanded[index], true) {
+            return;
+        }
+        let token = &script.tokens[index];
+        let span = script.span(token.span.clone());
+        self.doubt_if(token.doubt, &span);
+        let outer_redirects = std::mem::take(&mut self.outer_redirects);
+        for nested in &token.nested {
+            self.in_subshell(|walk| match nested {
+                Nested::Tokens(tokens) => walk.script(script.source, tokens, script.quoted_at.clone()),
+                Nested::Source(source) => walk.source(source, Some(span.clone())),
+            });
+        }
+        self.outer_redirects = outer_redirects;
+    }
+
+    fn in_subshell(&mut self, inside: impl FnOnce(&mut Self)) {
+        let directory = self.directory.clone();
+        inside(self);
+        self.directory = directory;
+    }
+
+    /// Each piece also costs a fixed amount, which bounds the number of commands.
+    fn spend(&mut self, bytes: usize, span: &Range<usize>) -> bool {
+        self.budget = self.budget.saturating_sub(bytes + 1024);
+        if self.budget == 0 {
+            self.doubt("it is too long", span.clone());
+        }
+        self.budget > 0
+    }
+
+    fn doubt_if(&mut self, why: Option<Doubt>, span: &Range<usize>) {
+        if let Some(why) = why {
+            self.doubt(why, span.clone());
+        }
+    }
+
+    fn doubt(&mut self, why: Doubt, span: Range<usize>) {
+        self.line.opaque.push(Opaque { why: why.to_owned(), span });
+    }
+}
+
+/// The words that a plain `a{b,c}d` stands for. Anything more involved keeps its hole.
+fn brace_expanded(token: &Token) -> Vec<Word> {
+    let text = &token.word.text;
+    let is_plain = !token.quoted && text.len() < 512 && !text.contains(['$', '`', '*', '?', '[', '~', '(']);
+    let parts = text.split_once('{').and_then(|(before, rest)| Some((before, rest.split_once('}')?)));
+    match parts {
+        Some((before, (list, after))) if is_plain && list.contains(',') && text.matches(['{', '}']).count() == 2 => {
+            let texts = list.split(',').map(|choice| format!("{before}{choice}{after}"));
+            texts.filter(|text| !text.is_empty()).map(|text| Word::literal(&text)).collect()
+        }
+        _ => vec![token.word.clone()],
+    }
 }

@@ -1,0 +1,204 @@
+//! Rules that do not do what they seem to.
+
+use lanyard_protocol::{Effect, Rule};
+use serde::Serialize;
+
+use crate::builtin::{is_fence_action, takes_paths};
+use crate::rules::{Entry, Scope, Spelling};
+use crate::wildcard::{self, is_literal, names_a_program};
+use crate::{ACTIONS, Access, Policy};
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Problem {
+    pub kind: Kind,
+    pub rule: Rule,
+    /// What is wrong and what to try; it reads on from the rule.
+    pub advice: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    NeverWins,
+    NeverMatches,
+    UnknownAction,
+    BareCommand,
+    WiderThanItLooks,
+    ReadOnlyWithWayOut,
+}
+
+impl std::fmt::Display for Problem {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Rule { action, pattern, effect, origin } = &self.rule;
+        write!(f, "{origin}: {action} {pattern:?}: {effect} {}", self.advice)
+    }
+}
+
+/// The tools that config adds to the built-in ones.
+#[derive(Debug, Clone, Default)]
+pub struct Tools {
+    /// What the names of each MCP server's tools start with, before the `_`.
+    pub servers: Vec<String>,
+    /// Plugins or custom tools are configured, and may bring tools of any name.
+    pub open_ended: bool,
+}
+
+/// Every problem in the rules of these agents, which share their top-level rules.
+pub fn check(policies: &[Policy], tools: &Tools) -> Vec<Problem> {
+    let mut problems = ineffective(policies, tools, |_| true);
+    for policy in policies {
+        for problem in too_wide(policy).into_iter().chain(way_out(policy, tools)) {
+            if !problems.contains(&problem) {
+                problems.push(problem);
+            }
+        }
+    }
+    problems
+}
+
+/// The denies that do not hold, which are worth a warning at every start.
+pub fn warnings(policies: &[Policy], tools: &Tools) -> Vec<String> {
+    ineffective(policies, tools, |rule| rule.effect == Effect::Deny).iter().map(Problem::to_string).collect()
+}
+
+fn ineffective(policies: &[Policy], tools: &Tools, wanted: impl Fn(&Rule) -> bool) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for (position, policy) in policies.iter().enumerate() {
+        let entries = &policy.layers[0].entries;
+        let is_new = |entry: &Entry| entry.scope == Scope::Own || (entry.scope == Scope::Shared && position == 0);
+        for (index, entry) in entries.iter().enumerate().filter(|(_, entry)| is_new(entry) && wanted(&entry.rule)) {
+            let found = unknown_action(&entry.rule.action, tools)
+                .or_else(|| never_wins(policy, entry, &entries[index + 1..]))
+                .or_else(|| too_narrow(policy, entry));
+            problems.extend(found.map(|(kind, advice)| Problem { kind, rule: entry.rule.clone(), advice }));
+        }
+    }
+    problems
+}
+
+fn unknown_action(action: &str, tools: &Tools) -> Option<(Kind, String)> {
+    // Scout's tool, and actions of OpenCode's that a shared config may well mention.
+    let accepted = ["clone", "batch", "browser", "codesearch", "execute", "plan_enter", "plan_exit", "todoread"];
+    let fits_server = |server: &String| wildcard::could_match(action, &format!("{server}_{}", wildcard::ANY_TEXT));
+    if ACTIONS.iter().chain(&accepted).any(|known| wildcard::matches(action, known)) || tools.servers.iter().any(fits_server) {
+        return None;
+    }
+    let is_close = |known: &&str| strsim::osa_distance(known, &action.to_lowercase()) <= 1 + known.len() / 8;
+    let advice = match ACTIONS.into_iter().find(is_close) {
+        Some(known) => format!("names no tool. Did you mean `{known}`?"),
+        None if tools.servers.iter().any(|server| server == action) => format!("names no tool. For the server's tools write `{action}_*`."),
+        None if tools.open_ended => return None,
+        None => "names no built-in tool and no tool of a configured MCP server.".to_owned(),
+    };
+    Some((Kind::UnknownAction, advice))
+}
+
+fn never_wins(policy: &Policy, entry: &Entry, later: &[Entry]) -> Option<(Kind, String)> {
+    let rule = &entry.rule;
+    // An agent's rules are there to override the top-level ones.
+    let rivals = later.iter().take_while(|other| other.scope == entry.scope);
+    let rival = rivals.filter(|other| covers(policy, other, rule)).last().filter(|other| other.effect() != rule.effect)?;
+    // So is one file to override another, unless it sweeps a deny away without mentioning it.
+    if source(rule) != source(&rival.rule) {
+        let held = || policy.layers[1..].iter().any(|limit| policy.effect_on_pattern(limit, &rule.action, &rule.pattern) == Effect::Deny);
+        if rule.effect != Effect::Deny || (&rule.action, &rule.pattern) == (&rival.rule.action, &rival.rule.pattern) || held() {
+            return None;
+        }
+    }
+    Some((Kind::NeverWins, format!("never wins, because the last match does and {} comes later. Put the wider rule first.", rival.rule)))
+}
+
+fn source(rule: &Rule) -> Option<&std::path::Path> {
+    match &rule.origin {
+        lanyard_protocol::Origin::File { path, .. } => Some(path),
+        lanyard_protocol::Origin::Named { .. } => None,
+    }
+}
+
+/// Whether `wide` matches all that `rule` does, found by matching the one pattern against the other.
+fn covers(policy: &Policy, wide: &Entry, rule: &Rule) -> bool {
+    let same_action = wide.rule.action == rule.action
+        || (!is_fence_action(&rule.action) && wildcard::matches(&wide.rule.action, &rule.action));
+    if !same_action || wide.catch_all || wide.rule.pattern == rule.pattern {
+        return same_action;
+    }
+    if wide.rule.pattern.contains('?') && rule.pattern.contains('*') {
+        return false;
+    }
+    if takes_paths(&rule.action) {
+        let layout = policy.layout();
+        return Spelling::with(layout, &layout.sample(&rule.pattern), |sample| wide.matches_path(layout, sample));
+    }
+    wide.matches_text(&rule.pattern) && rule.pattern.strip_suffix(" *").is_none_or(|bare| wide.matches_text(bare))
+}
+
+fn too_narrow(policy: &Policy, entry: &Entry) -> Option<(Kind, String)> {
+    let Rule { action, pattern, effect, .. } = &entry.rule;
+    if action == "external_directory" && !pattern.ends_with('*') {
+        let folder = pattern.trim_end_matches('/');
+        let is_covered = policy.effect_on_pattern(&policy.layers[0], action, &format!("{folder}/*")) == *effect;
+        return (!is_covered).then(|| (Kind::NeverMatches, format!("never matches. For that folder write \"{folder}/*\".")));
+    }
+    // `rm -rf /` may well mean just that, but `make` and `git push` stand for all their uses.
+    let is_bare = action == "bash" && is_literal(pattern) && pattern.split(' ').count() <= 2 && !pattern.contains(" -") && !pattern.contains('/');
+    let leaks = || policy.effect_on_pattern(&policy.layers[0], action, &format!("{pattern} x")) < *effect;
+    (is_bare && leaks()).then(|| (Kind::BareCommand, format!("matches only with no arguments. For every use write \"{pattern} *\".")))
+}
+
+/// Commands that a harmless-looking allow lets through, and what they do.
+const SURPRISES: &[(&str, &str)] = &[
+    ("git -c alias.x=!program x", "runs any program"),
+    ("git difftool -x program", "runs any program"),
+    ("git grep -Oprogram x", "runs any program"),
+    ("git log --output=file", "writes a file"),
+    ("git diff --output=file", "writes a file"),
+    ("git show --output=file", "writes a file"),
+    ("git branch -D main", "deletes a branch"),
+    ("go test -exec program", "runs any program"),
+    ("go build -toolexec program", "runs any program"),
+    ("go vet -vettool=program", "runs any program"),
+    ("rg --pre program x", "runs any program"),
+    ("fd -x program", "runs any program"),
+    ("awk 'BEGIN{system(\"program\")}'", "runs any program"),
+    ("find . -delete", "deletes files"),
+    ("sed -i s/a/b/ file", "edits a file"),
+    ("sort -o file", "writes a file"),
+];
+
+/// Only an agent whose commands do not all run anyway can be surprised by an allow.
+fn too_wide(policy: &Policy) -> Vec<Problem> {
+    let mut problems: Vec<Problem> = Vec::new();
+    let main = &policy.layers[0];
+    if policy.effect_on_pattern(main, "bash", "*") == Effect::Allow {
+        return problems;
+    }
+    for (command, harm) in SURPRISES {
+        let winner = main.rules_for("bash").find(|entry| entry.matches_text(command)).map(|entry| &entry.rule);
+        if let Some(rule) = winner.filter(|rule| rule.effect == Effect::Allow && names_a_program(rule.pattern.trim_end_matches('*')))
+            && !problems.iter().any(|problem| problem.rule == *rule)
+            && !is_deliberate(&rule.pattern, command)
+        {
+            let advice = format!("also allows `{command}`, which {harm}. Narrow it, or follow it with a deny for that form.");
+            problems.push(Problem { kind: Kind::WiderThanItLooks, rule: rule.clone(), advice });
+        }
+    }
+    problems
+}
+
+fn is_deliberate(pattern: &str, command: &str) -> bool {
+    command.split([' ', '=']).any(|word| word.starts_with('-') && pattern.contains(word))
+}
+
+/// The fence does not reach MCP servers or the web tools, so denying edits does not confine them.
+fn way_out(policy: &Policy, tools: &Tools) -> Option<Problem> {
+    let rule = policy.stance_rule("edit").filter(|rule| rule.effect == Effect::Deny)?;
+    let is_left_open = |action: &String| {
+        let verdict = policy.judge(&[Access::named(action, "*")], &[]);
+        verdict.effect == Effect::Allow && verdict.decisive().all(|finding| finding.rule.as_ref().is_none_or(|rule| rule.action == "*"))
+    };
+    // An agent that may run any command has the web anyway.
+    let web = ["webfetch", "websearch"].map(String::from).into_iter().filter(|_| policy.stance("bash").effect == Effect::Deny);
+    let open: Vec<String> = tools.servers.iter().map(|server| format!("{server}_*")).chain(web).filter(is_left_open).collect();
+    let advice = format!("leaves {} free to use {}. Give the agent a rule for each.", policy.agent(), open.join(", "));
+    (!open.is_empty()).then(|| Problem { kind: Kind::ReadOnlyWithWayOut, rule: rule.clone(), advice })
+}

@@ -1,0 +1,86 @@
+//! Each limit: what it stops, and what lifts it.
+
+use lanyard_policy::{ACTIONS, Approval, Definition, Launch, Policy};
+use lanyard_protocol::{Effect, Rung};
+
+use crate::support::*;
+
+#[test]
+fn only_a_rule_under_its_name_unlocks_a_read_only_agent() {
+    for name in ["plan", "explore", "scout"] {
+        for shared in ["", "allow edit", "allow *", "ask write", "allow edit src/*"] {
+            check(&agent(name, shared, ""), &["deny edit src/a.rs", "deny bash echo x > a", "allow bash git log", "person read .env"]);
+        }
+        check(&agent(name, "", "allow edit docs/*"), &["allow edit docs/a.md", "deny edit src/a.rs"]);
+        let unguarded = Definition { guards: false, ..definition(name, "allow edit", "") };
+        check(&Policy::new(layout_at(ROOT), unguarded), &["allow edit src/a.rs"]);
+    }
+    check(&agent("explore", "allow *; allow db_query", ""), &["allow db_query", "deny db_drop", "deny task general"]);
+}
+
+#[test]
+fn plan_writes_plans_and_is_offered_the_tools_of_build() {
+    let plan = agent("plan", "", "");
+    check(&plan, &["allow edit .opencode/plans/a.md", "allow edit ~/.opencode/plan/a", "deny edit .opencode/plans/a.sh", "allow task general"]);
+    assert!(ACTIONS.iter().all(|action| plan.offers(action) && build("").offers(action)));
+    assert!(!agent("explore", "allow *", "").offers("edit") && !build("deny bash; deny bash rm *").offers("bash"));
+    let stance = plan.stance("edit");
+    assert_eq!((stance.effect, stance.exceptions), (Effect::Deny, 2));
+}
+
+#[test]
+fn a_parent_caps_its_descendants_unless_it_names_them() {
+    let (general, writer) = (agent("general", "", ""), agent("writer", "", "allow edit"));
+    let plan = agent("plan", "", "");
+    assert_eq!([plan.launch(&general), plan.launch(&writer), build("").launch(&writer)], [Launch::Capped, Launch::AskWhich, Launch::Capped]);
+    check(&general.under(&plan), &["deny edit a", "allow read a"]);
+
+    let boss = agent("boss", "", "deny edit; allow task writer; allow task gen*");
+    assert_eq!([boss.launch(&writer), boss.launch(&agent("general", "", ""))], [Launch::Own, Launch::Capped]);
+
+    let boss_under_plan = boss.under(&plan);
+    assert_ne!(boss_under_plan.launch(&writer), Launch::Own);
+    check(&writer.under(&boss_under_plan), &["deny edit a"]);
+}
+
+#[test]
+fn an_untrusted_project_can_neither_release_a_subagent_nor_name_a_command() {
+    let user = agent("plan", "", "");
+    let held = agent("plan", "allow read *.env; allow bash python3 *", "allow task general").held_to("untrusted project", &user);
+    assert_eq!(held.launch(&agent("general", "", "")), Launch::Capped);
+    check(&held, &["person read .env"]);
+    assert!(!judge(&held, "bash python3 x.py").permit(Approval::Rules).unwrap().is_named());
+}
+
+#[test]
+fn a_refusal_names_the_limit() {
+    let reason = judge(&agent("general", "", "").under(&agent("reader", "", "deny edit")), "edit a").findings.remove(0).reason;
+    assert_eq!(reason, r#"edit `a` is denied by the rule edit "*": deny (opencode.json:1), held by the limit "parent reader"."#);
+}
+
+#[test]
+fn a_confined_agent_leaves_the_fence_only_by_its_own_rule() {
+    check(&agent("plan", "allow unfenced docker *", ""), &["deny unfenced docker ps"]);
+    check(&build("deny network"), &["deny unfenced docker ps"]);
+    let named = agent("plan", "", "allow unfenced docker ps *");
+    check(&named, &["allow unfenced docker ps | head", "deny unfenced docker ps; rm a"]);
+    check(&build("allow credentials git push *"), &["allow credentials cd x && git push", "person credentials git push; cat k"]);
+}
+
+#[test]
+fn rungs() {
+    let calls = ["read a", "edit a", "bash ls", "webfetch https://x", "db_query", "network x", "edit /srv/x", "unfenced x", "read .env", "edit LOCK"];
+    let table = [
+        (Rung::Read, "allow deny allow allow ask deny deny deny person deny"),
+        (Rung::Ask, "allow ask ask ask ask allow ask person person deny"),
+        (Rung::Edits, "allow allow ask ask ask allow ask person person deny"),
+        (Rung::Fenced, "allow allow allow allow allow allow deny deny person deny"),
+        (Rung::Free, "allow allow allow allow allow allow ask ask ask deny"),
+    ];
+    for (rung, expected) in table {
+        let policy = build("deny edit LOCK").with_rung(Rung::Read).with_rung(rung);
+        assert_eq!(calls.map(|call| outcome(&judge(&policy, call))).join(" "), expected, "{rung}");
+        assert!(policy.offers("edit"));
+    }
+    check(&agent("general", "", "").under(&build("").with_rung(Rung::Read)), &["deny edit a"]);
+}

@@ -1,0 +1,71 @@
+//! What lint finds, and what it leaves alone.
+
+use lanyard_policy::lint::{self, Kind, Tools};
+use lanyard_policy::{Definition, Policy, Posture};
+
+use crate::support::*;
+
+fn with_database() -> Tools {
+    Tools { servers: vec!["db".into()], open_ended: false }
+}
+
+#[test]
+fn each_kind_of_problem_is_found_once() {
+    let cases = [
+        ("deny bash git push -f*; allow bash", "git push -f*", Kind::NeverWins),
+        ("allow bash just test; ask bash just *", "just test", Kind::NeverWins),
+        ("deny edit ~/p/src/a/*; allow write src/*", "~/p/src/a/*", Kind::NeverWins),
+        ("deny db_drop; allow *", "*", Kind::NeverWins),
+        ("deny edti", "*", Kind::UnknownAction),
+        ("deny db", "*", Kind::UnknownAction),
+        ("deny bash make", "make", Kind::BareCommand),
+        ("allow external_directory ~/notes", "~/notes", Kind::NeverMatches),
+        ("ask bash; allow bash go test *", "go test *", Kind::WiderThanItLooks),
+        ("ask bash; allow bash git log*", "git log*", Kind::WiderThanItLooks),
+    ];
+    for (rules, pattern, kind) in cases {
+        let problems = lint::check(&[build(rules), agent("general", rules, "")], &with_database());
+        let found: Vec<_> = problems.iter().map(|problem| (problem.rule.pattern.as_str(), problem.kind)).collect();
+        assert_eq!(found, [(pattern, kind)], "{rules}");
+    }
+}
+
+#[test]
+fn a_read_only_agent_is_told_what_it_can_still_reach() {
+    let problems = lint::check(&[agent("reader", "", "deny edit; deny bash; allow websearch")], &with_database());
+    assert_eq!(problems[0].advice, "leaves reader free to use db_*, webfetch. Give the agent a rule for each.");
+}
+
+#[test]
+fn sound_rules_pass_in_silence() {
+    let sound = [
+        ("", ""),
+        ("ask bash; allow bash go test *; deny bash go test *exec*", ""),
+        ("deny bash git push *; deny bash git push; deny bash rm -rf /", "allow bash"),
+        ("deny network; allow *; deny db_drop; deny d*; allow todoread", ""),
+        ("allow bash git *; allow bash; deny bash a*; allow bash a?", ""),
+        ("ask bash; allow bash sed -i *", ""),
+    ];
+    for (shared, own) in sound {
+        assert_eq!(lint::check(&[agent("mine", shared, own)], &with_database()), [], "{shared}");
+    }
+    assert_eq!(lint::check(&["plan", "explore", "title"].map(|name| agent(name, "", "")), &Tools::default()), []);
+}
+
+#[test]
+fn only_a_deny_that_does_not_hold_warns_at_start() {
+    let warnings = lint::warnings(&[build("allow bash ls; deny bash rm *; ask bash")], &Tools::default());
+    let expected = r#"opencode.json:2: bash "rm *": deny never wins, because the last match does and bash "*": ask (opencode.json:3) comes later. Put the wider rule first."#;
+    assert_eq!(warnings, [expected]);
+}
+
+#[test]
+fn the_audit_posture_is_sound_and_holds_under_any_top_level_allow() {
+    let audit = Policy::new(layout_at(ROOT), Definition { own: Posture::Audit.rules(), ..definition("audit", "allow *", "") });
+    assert_eq!(lint::check(std::slice::from_ref(&audit), &with_database()), []);
+    check(&audit, &["allow bash git log -p", "allow bash git status", "allow read src/a.rs", "person read .env"]);
+    let denied = ["edit a", "task general", "webfetch x", "db_drop", "bash git log > /tmp/x", "bash git diff --output=x", "bash git difftool", "bash git -c a=b log", "bash git log; ls"];
+    for call in denied {
+        check(&audit, &[&format!("deny {call}")]);
+    }
+}
