@@ -25,12 +25,19 @@ impl Disk for NoLinks {
 fn main() {
     let root = Path::new("/home/user/project");
     let layout = Arc::new(Layout::new(root.into(), root.into(), "/home/user".into(), Arc::new(NoLinks)));
-    let policy = |shared| Policy::new(layout.clone(), Definition { agent: "build".into(), shared, own: Vec::new(), guards: true });
+    let policy = |shared| {
+        Policy::new(layout.clone(), Definition { agent: "build".into(), shared, own: Vec::new(), guards: true })
+    };
     // No rule matches the calls below, so each verdict reads all 1,000.
     let thousand = |action: &str, patterns: [&str; 4]| {
         let rule = |number: usize| {
             let effect = [Effect::Allow, Effect::Ask, Effect::Deny][number % 3];
-            Rule::new(action, patterns[number % 4].replace('#', &number.to_string()), effect, Origin::named("benchmark"))
+            Rule::new(
+                action,
+                patterns[number % 4].replace('#', &number.to_string()),
+                effect,
+                Origin::named("benchmark"),
+            )
         };
         policy((0..1000).map(rule).collect())
     };

@@ -64,7 +64,8 @@ const PLAN: &[Row] =
     &[("edit", "*", Deny), ("edit", ".opencode/plans/*.md", Allow), ("edit", "~/.opencode/plan/*", Allow)];
 const GENERAL: &[Row] = &[("todowrite", "*", Deny), ("question", "*", Deny)];
 pub(crate) const NOTHING: &[Row] = &[("*", "*", Deny)];
-pub(crate) const LOOKING: &[Row] = &[("read", "*", Allow), ("list", "*", Allow), ("glob", "*", Allow), ("grep", "*", Allow)];
+pub(crate) const LOOKING: &[Row] =
+    &[("read", "*", Allow), ("list", "*", Allow), ("glob", "*", Allow), ("grep", "*", Allow)];
 const WEB: &[Row] = &[("webfetch", "*", Allow), ("websearch", "*", Allow)];
 const SHELL: &[Row] = &[("bash", "*", Allow)];
 
@@ -86,8 +87,7 @@ pub(crate) fn agent_rules(agent: &str) -> Vec<Rule> {
     let groups: &[&[Row]] = match agent {
         "plan" => &[PLAN],
         "general" => &[GENERAL],
-        "explore" => &[NOTHING, LOOKING, WEB, SHELL, CAUTIONS],
-        "scout" => &[NOTHING, LOOKING, WEB, SHELL, &[("clone", "*", Allow)], CAUTIONS],
+        "explore" | "scout" => &[NOTHING, LOOKING, WEB, SHELL, CAUTIONS],
         "title" | "summary" | "compaction" => &[NOTHING],
         _ => return Vec::new(),
     };

@@ -77,16 +77,20 @@ fn ineffective(policies: &[Policy], tools: &Tools, wanted: impl Fn(&Rule) -> boo
 }
 
 fn unknown_action(action: &str, tools: &Tools) -> Option<(Kind, String)> {
-    // Scout's tool, and actions of OpenCode's that a shared config may well mention.
-    let accepted = ["clone", "batch", "browser", "codesearch", "execute", "plan_enter", "plan_exit", "todoread"];
+    // Actions of OpenCode's that a shared config may well mention.
+    let accepted = ["batch", "browser", "codesearch", "execute", "plan_enter", "plan_exit", "todoread"];
     let fits_server = |server: &String| wildcard::could_match(action, &format!("{server}_{}", wildcard::ANY_TEXT));
-    if ACTIONS.iter().chain(&accepted).any(|known| wildcard::matches(action, known)) || tools.servers.iter().any(fits_server) {
+    if ACTIONS.iter().chain(&accepted).any(|known| wildcard::matches(action, known))
+        || tools.servers.iter().any(fits_server)
+    {
         return None;
     }
     let is_close = |known: &&str| strsim::osa_distance(known, &action.to_lowercase()) <= 1 + known.len() / 8;
     let advice = match ACTIONS.into_iter().find(is_close) {
         Some(known) => format!("names no tool. Did you mean `{known}`?"),
-        None if tools.servers.iter().any(|server| server == action) => format!("names no tool. For the server's tools write `{action}_*`."),
+        None if tools.servers.iter().any(|server| server == action) => {
+            format!("names no tool. For the server's tools write `{action}_*`.")
+        }
         None if tools.open_ended => return None,
         None => "names no built-in tool and no tool of a configured MCP server.".to_owned(),
     };
@@ -97,15 +101,26 @@ fn never_wins(policy: &Policy, entry: &Entry, later: &[Entry]) -> Option<(Kind, 
     let rule = &entry.rule;
     // An agent's rules are there to override the top-level ones.
     let rivals = later.iter().take_while(|other| other.scope == entry.scope);
-    let rival = rivals.filter(|other| covers(policy, other, rule)).last().filter(|other| other.effect() != rule.effect)?;
+    let rival =
+        rivals.filter(|other| covers(policy, other, rule)).last().filter(|other| other.effect() != rule.effect)?;
     // So is one file to override another, unless it sweeps a deny away without mentioning it.
     if source(rule) != source(&rival.rule) {
-        let held = || policy.layers[1..].iter().any(|limit| policy.effect_on_pattern(limit, &rule.action, &rule.pattern) == Effect::Deny);
-        if rule.effect != Effect::Deny || (&rule.action, &rule.pattern) == (&rival.rule.action, &rival.rule.pattern) || held() {
+        let held = || {
+            policy.layers[1..]
+                .iter()
+                .any(|limit| policy.effect_on_pattern(limit, &rule.action, &rule.pattern) == Effect::Deny)
+        };
+        if rule.effect != Effect::Deny
+            || (&rule.action, &rule.pattern) == (&rival.rule.action, &rival.rule.pattern)
+            || held()
+        {
             return None;
         }
     }
-    Some((Kind::NeverWins, format!("never wins, because the last match does and {} comes later. Put the wider rule first.", rival.rule)))
+    Some((
+        Kind::NeverWins,
+        format!("never wins, because the last match does and {} comes later. Put the wider rule first.", rival.rule),
+    ))
 }
 
 fn source(rule: &Rule) -> Option<&std::path::Path> {
@@ -137,12 +152,19 @@ fn too_narrow(policy: &Policy, entry: &Entry) -> Option<(Kind, String)> {
     if action == "external_directory" && !pattern.ends_with('*') {
         let folder = pattern.trim_end_matches('/');
         let is_covered = policy.effect_on_pattern(&policy.layers[0], action, &format!("{folder}/*")) == *effect;
-        return (!is_covered).then(|| (Kind::NeverMatches, format!("never matches. For that folder write \"{folder}/*\".")));
+        return (!is_covered)
+            .then(|| (Kind::NeverMatches, format!("never matches. For that folder write \"{folder}/*\".")));
     }
     // `rm -rf /` may well mean just that, but `make` and `git push` stand for all their uses.
-    let is_bare = action == "bash" && is_literal(pattern) && pattern.split(' ').count() <= 2 && !pattern.contains(" -") && !pattern.contains('/');
-    let leaks = || policy.effect_on_pattern(&policy.layers[0], action, &format!("{pattern} x")) < *effect;
-    (is_bare && leaks()).then(|| (Kind::BareCommand, format!("matches only with no arguments. For every use write \"{pattern} *\".")))
+    let is_bare = action == "bash"
+        && is_literal(pattern)
+        && pattern.split(' ').count() <= 2
+        && !pattern.contains(" -")
+        && !pattern.contains('/');
+    let effect_on = |text: &str| policy.effect_on_pattern(&policy.layers[0], action, text);
+    let leaks = || effect_on(pattern) == *effect && effect_on(&format!("{pattern} x")) < *effect;
+    (is_bare && leaks())
+        .then(|| (Kind::BareCommand, format!("matches only with no arguments. For every use write \"{pattern} *\".")))
 }
 
 /// Commands that a harmless-looking allow lets through, and what they do.
@@ -174,11 +196,13 @@ fn too_wide(policy: &Policy) -> Vec<Problem> {
     }
     for (command, harm) in SURPRISES {
         let winner = main.rules_for("bash").find(|entry| entry.matches_text(command)).map(|entry| &entry.rule);
-        if let Some(rule) = winner.filter(|rule| rule.effect == Effect::Allow && names_a_program(rule.pattern.trim_end_matches('*')))
+        if let Some(rule) =
+            winner.filter(|rule| rule.effect == Effect::Allow && names_a_program(rule.pattern.trim_end_matches('*')))
             && !problems.iter().any(|problem| problem.rule == *rule)
             && !is_deliberate(&rule.pattern, command)
         {
-            let advice = format!("also allows `{command}`, which {harm}. Narrow it, or follow it with a deny for that form.");
+            let advice =
+                format!("also allows `{command}`, which {harm}. Narrow it, or follow it with a deny for that form.");
             problems.push(Problem { kind: Kind::WiderThanItLooks, rule: rule.clone(), advice });
         }
     }
@@ -194,11 +218,16 @@ fn way_out(policy: &Policy, tools: &Tools) -> Option<Problem> {
     let rule = policy.stance_rule("edit").filter(|rule| rule.effect == Effect::Deny)?;
     let is_left_open = |action: &String| {
         let verdict = policy.judge(&[Access::named(action, "*")], &[]);
-        verdict.effect == Effect::Allow && verdict.decisive().all(|finding| finding.rule.as_ref().is_none_or(|rule| rule.action == "*"))
+        verdict.effect == Effect::Allow
+            && verdict.decisive().all(|finding| finding.rule.as_ref().is_none_or(|rule| rule.action == "*"))
     };
     // An agent that may run any command has the web anyway.
-    let web = ["webfetch", "websearch"].map(String::from).into_iter().filter(|_| policy.stance("bash").effect == Effect::Deny);
-    let open: Vec<String> = tools.servers.iter().map(|server| format!("{server}_*")).chain(web).filter(is_left_open).collect();
+    let web = ["webfetch", "websearch"]
+        .map(String::from)
+        .into_iter()
+        .filter(|_| policy.stance("bash").effect == Effect::Deny);
+    let open: Vec<String> =
+        tools.servers.iter().map(|server| format!("{server}_*")).chain(web).filter(is_left_open).collect();
     let advice = format!("leaves {} free to use {}. Give the agent a rule for each.", policy.agent(), open.join(", "));
     (!open.is_empty()).then(|| Problem { kind: Kind::ReadOnlyWithWayOut, rule: rule.clone(), advice })
 }

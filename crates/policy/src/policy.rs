@@ -110,7 +110,8 @@ impl Policy {
                     && child.effect_on_pattern(&child.layers[0], action, &rule.pattern) == Effect::Allow
             })
         };
-        let mut explicit = child.layers[0].entries.iter().filter(|entry| entry.scope == Scope::Own && entry.effect() == Effect::Allow);
+        let mut explicit =
+            child.layers[0].entries.iter().filter(|entry| entry.scope == Scope::Own && entry.effect() == Effect::Allow);
         if explicit.any(|entry| is_denied(&entry.rule)) { Launch::AskWhich } else { Launch::Capped }
     }
 
@@ -158,6 +159,7 @@ fn restriction(built_in: &[Rule], shared: &[Rule], own: &[Rule]) -> Layer {
         Effect::Ask => Rule { effect: Effect::Allow, ..rule.clone() },
         _ => rule.clone(),
     };
-    let entries = entries(built_in.iter().map(without_asking), openings.map(without_asking), own.iter().map(without_asking));
+    let entries =
+        entries(built_in.iter().map(without_asking), openings.map(without_asking), own.iter().map(without_asking));
     Layer { limit: Some("built-in restriction".into()), kind: Kind::Limit, entries }
 }

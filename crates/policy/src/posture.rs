@@ -56,7 +56,9 @@ impl Posture {
         let groups: &[&[Row]] = match self {
             Self::Audit => &[NOTHING, LOOKING, AUDIT],
             Self::ReadOnly => &[&[("edit", "*", Deny)]],
-            Self::Gated => &[&[("edit", "*", Ask), ("bash", "*", Ask), ("webfetch", "*", Ask), ("websearch", "*", Ask)]],
+            Self::Gated => {
+                &[&[("edit", "*", Ask), ("bash", "*", Ask), ("webfetch", "*", Ask), ("websearch", "*", Ask)]]
+            }
             Self::Open => &[],
         };
         rules(&format!("posture {}", self.name()), groups)

@@ -163,7 +163,9 @@ impl<'a> Judge<'a> {
     fn keep_confined(&self, forms: &Forms<'_>, outcome: &mut Outcome<'a>) {
         for layer in self.policy.layers.iter() {
             let named = || {
-                forms.winner(layer, "unfenced").is_some_and(|entry| entry.scope == Scope::Own && names_a_program(&entry.rule.pattern))
+                forms
+                    .winner(layer, "unfenced")
+                    .is_some_and(|entry| entry.scope == Scope::Own && names_a_program(&entry.rule.pattern))
             };
             if let Some(confining) =
                 self.policy.confining_rule(layer).filter(|_| outcome.effect != Effect::Deny && !named())

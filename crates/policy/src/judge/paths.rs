@@ -128,7 +128,8 @@ impl<'a> Judge<'a> {
                 return;
             }
             let covers = |pattern: &str| {
-                let as_rule = Entry::new(Rule::new(action, pattern, Effect::Allow, Origin::named("grant")), Scope::BuiltIn);
+                let as_rule =
+                    Entry::new(Rule::new(action, pattern, Effect::Allow, Origin::named("grant")), Scope::BuiltIn);
                 as_rule.matches_path(layout, spelling) && gate.as_ref().is_none_or(|gate| gate.is_named_by(pattern))
             };
             // One file is too narrow to be worth saving for an edit, unless a rule or a gate singled it out.

@@ -8,7 +8,8 @@ const COMPUTED_NAME: Doubt = "a variable's name is computed, and an index in it 
 
 pub(super) fn doubt_about_run(run: &[Word]) -> Option<Doubt> {
     let (name, arguments) = run.split_first()?;
-    let has_option = |letters: &[char]| arguments.iter().any(|word| word.text.starts_with('-') && word.text.contains(letters));
+    let has_option =
+        |letters: &[char]| arguments.iter().any(|word| word.text.starts_with('-') && word.text.contains(letters));
     let after = |option: &str| arguments.iter().skip_while(|word| word.text != option).nth(1);
     let mut operands = arguments.iter().filter(|word| !word.text.starts_with(['-', '+']));
     match name.text.as_str() {
@@ -18,7 +19,9 @@ pub(super) fn doubt_about_run(run: &[Word]) -> Option<Doubt> {
             Some("it is unclear which word is the program")
         }
         "let" => Some(ARITHMETIC),
-        "alias" | "enable" | "fc" | "bind" | "complete" | "compgen" if !arguments.is_empty() => Some("it redefines or replays commands"),
+        "alias" | "enable" | "fc" | "bind" | "complete" | "compgen" if !arguments.is_empty() => {
+            Some("it redefines or replays commands")
+        }
         "hash" if has_option(&['p']) => Some("it redefines or replays commands"),
         "mapfile" | "readarray" if has_option(&['C']) => Some("it runs a callback"),
         "declare" | "typeset" | "local" if has_option(&['i', 'n']) => Some(ARITHMETIC),

@@ -15,9 +15,12 @@ const MOST_COMPOUNDS: usize = 64;
 const MOST_CASES: usize = 6;
 
 pub(super) fn parse(tokens: &[Token]) -> Result<ast::Program, Doubt> {
-    let count = |keywords: &[&str]| tokens.iter().filter_map(Token::keyword).filter(|word| keywords.contains(word)).count();
+    let count =
+        |keywords: &[&str]| tokens.iter().filter_map(Token::keyword).filter(|word| keywords.contains(word)).count();
     let brackets = tokens.iter().filter(|token| token.kind == Kind::Operator("(")).count();
-    if brackets + count(&["{", "if", "for", "while", "until", "case", "coproc", "!"]) > MOST_COMPOUNDS || count(&["case"]) > MOST_CASES {
+    if brackets + count(&["{", "if", "for", "while", "until", "case", "coproc", "!"]) > MOST_COMPOUNDS
+        || count(&["case"]) > MOST_CASES
+    {
         return Err("it has too many compound commands");
     }
     let mut stream = Vec::with_capacity(tokens.len());
@@ -29,7 +32,9 @@ pub(super) fn parse(tokens: &[Token]) -> Result<ast::Program, Doubt> {
             Kind::Operator("<<" | "<<-") => stream.push(operator("<<<")),
             Kind::Operator("|&") => stream.push(operator("|")),
             // Left side by side, two subshells would be read as arithmetic.
-            Kind::Operator("(") if before.is_some_and(|before| before.kind == token.kind) => stream.extend(["\n", "("].map(operator)),
+            Kind::Operator("(") if before.is_some_and(|before| before.kind == token.kind) => {
+                stream.extend(["\n", "("].map(operator))
+            }
             Kind::Operator(text) => stream.push(operator(text)),
             Kind::Arithmetic if before.and_then(Token::keyword) == Some("for") => {
                 stream.extend(["(", "("].map(operator));
@@ -42,7 +47,8 @@ pub(super) fn parse(tokens: &[Token]) -> Result<ast::Program, Doubt> {
             Kind::Word => stream.push(word(token.keyword().filter(|text| may_be_syntax(text)).unwrap_or("word"))),
         }
     }
-    brush_parser::parse_tokens(&stream, &ParserOptions::default()).map_err(|_| "it is not shell syntax that Lanyard knows")
+    brush_parser::parse_tokens(&stream, &ParserOptions::default())
+        .map_err(|_| "it is not shell syntax that Lanyard knows")
 }
 
 /// Keywords and the operators of `[[ ]]` are short, and none is an assignment.
@@ -54,11 +60,13 @@ fn may_be_syntax(text: &str) -> bool {
 pub(super) fn is_descriptor(tokens: &[Token], index: usize) -> bool {
     let token = &tokens[index];
     let touches = |next: &Token| {
-        next.span.start == token.span.end && matches!(next.kind, Kind::Operator(operator) if operator.starts_with(['<', '>']))
+        next.span.start == token.span.end
+            && matches!(next.kind, Kind::Operator(operator) if operator.starts_with(['<', '>']))
     };
     let is_number = |text: &str| text.len() < 10 && text.bytes().all(|byte| byte.is_ascii_digit());
     let is_variable = |text: &str| text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).is_some_and(is_name);
-    tokens.get(index + 1).is_some_and(touches) && token.keyword().is_some_and(|text| is_number(text) || is_variable(text))
+    tokens.get(index + 1).is_some_and(touches)
+        && token.keyword().is_some_and(|text| is_number(text) || is_variable(text))
 }
 
 /// The index of the token behind a word of the tree.

@@ -112,8 +112,12 @@ impl Walk {
             ast::Command::Compound(compound, redirects) => {
                 self.redirected(script, redirects.as_ref(), |walk, script| walk.compound(script, compound));
             }
-            ast::Command::Function(ast::FunctionDefinition { body: ast::FunctionBody(compound, redirects), .. }) => {
-                self.in_subshell(|walk| walk.redirected(script, redirects.as_ref(), |walk, script| walk.compound(script, compound)));
+            ast::Command::Function(ast::FunctionDefinition {
+                body: ast::FunctionBody(compound, redirects), ..
+            }) => {
+                self.in_subshell(|walk| {
+                    walk.redirected(script, redirects.as_ref(), |walk, script| walk.compound(script, compound))
+                });
             }
             ast::Command::ExtendedTest(test, redirects) => {
                 self.redirected(script, redirects.as_ref(), |walk, script| walk.test(script, test));
@@ -180,7 +184,8 @@ impl Walk {
     ) {
         let Some(redirects) = redirects else { return inside(self, script) };
         let mut own = Command { directory: self.directory.clone(), ..Command::default() };
-        let spans: Vec<_> = redirects.0.iter().filter_map(|redirect| self.redirect(script, redirect, &mut own)).collect();
+        let spans: Vec<_> =
+            redirects.0.iter().filter_map(|redirect| self.redirect(script, redirect, &mut own)).collect();
         let before = self.line.commands.len();
         self.outer_redirects.push(own.redirect_text.clone());
         inside(self, script);
@@ -203,7 +208,8 @@ impl Walk {
     ) -> Option<(Range<usize>, Option<&'s Word>)> {
         use ast::IoFileRedirectTarget::{Duplicate, Filename};
         use ast::IoRedirect::{File, HereString, OutputAndError};
-        let (File(_, _, Filename(word) | Duplicate(word)) | HereString(_, word) | OutputAndError(word, _)) = redirect else {
+        let (File(_, _, Filename(word) | Duplicate(word)) | HereString(_, word) | OutputAndError(word, _)) = redirect
+        else {
             return None;
         };
         let (tokens, index) = (script.tokens, index_of(word)?);
@@ -218,7 +224,8 @@ impl Walk {
         if operator.starts_with("<<") {
             return Some((span, Some(target.document.as_ref().unwrap_or(&target.word)).filter(|_| !has_descriptor)));
         }
-        let duplicates = operator.ends_with('&') && target.word.text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
+        let duplicates =
+            operator.ends_with('&') && target.word.text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
         if !duplicates {
             command.redirects.push(Redirect { target: target.word.clone(), writes: operator.contains('>') });
         }
@@ -232,7 +239,8 @@ impl Walk {
         let mut command = Command { piped, directory: self.directory.clone(), ..Command::default() };
         let (mut words, mut spans, mut input) = (Vec::new(), Vec::new(), None);
         let name = simple.word_or_name.clone().map(Item::Word);
-        let (prefix, suffix) = (simple.prefix.iter().flat_map(|items| &items.0), simple.suffix.iter().flat_map(|items| &items.0));
+        let (prefix, suffix) =
+            (simple.prefix.iter().flat_map(|items| &items.0), simple.suffix.iter().flat_map(|items| &items.0));
         for item in prefix.chain(&name).chain(suffix) {
             let index = match item {
                 Item::Word(word) | Item::AssignmentWord(_, word) => index_of(word),
@@ -313,7 +321,9 @@ impl Walk {
             _ => return,
         };
         self.directory = match &next {
-            Directory::Path(path) | Directory::BelowHome(path) if path.as_os_str().len() > super::LONGEST_PATH => Directory::Unknown,
+            Directory::Path(path) | Directory::BelowHome(path) if path.as_os_str().len() > super::LONGEST_PATH => {
+                Directory::Unknown
+            }
             _ => next,
         };
     }

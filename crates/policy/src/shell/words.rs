@@ -79,7 +79,8 @@ impl Lexer<'_> {
                     word.splits = true;
                 }
                 _ => {
-                    brace_lists |= brace.is_some() && (character == ',' || (character == '.' && word.text.ends_with('.')));
+                    brace_lists |=
+                        brace.is_some() && (character == ',' || (character == '.' && word.text.ends_with('.')));
                     let is_first_equals = character == '=' && !std::mem::replace(&mut has_equals, true);
                     word.push(character);
                     match (character, bracket, brace) {
@@ -299,7 +300,11 @@ impl Lexer<'_> {
             '0'..='7' => (8, 0, 3),
             _ => {
                 let letter = self.take()?;
-                return "ntre\\'\"".chars().zip("\n\t\r\x1b\\'\"".chars()).find(|pair| pair.0 == letter).map(|pair| pair.1);
+                return "ntre\\'\""
+                    .chars()
+                    .zip("\n\t\r\x1b\\'\"".chars())
+                    .find(|pair| pair.0 == letter)
+                    .map(|pair| pair.1);
             }
         };
         self.at += skipped;

@@ -59,12 +59,19 @@ pub(super) fn starts(run: &[Word]) -> Starts {
         "su" | "runuser" | "script" => script_option(arguments).unwrap_or(Starts::Nothing),
         "parallel" => Starts::Unknown("parallel builds commands from its input"),
         "find" => found(arguments),
-        _ => WRAPPERS.iter().find(|wrapper| wrapper.0 == name).map_or(Starts::Nothing, |wrapper| wrapped(wrapper, arguments)),
+        _ => WRAPPERS
+            .iter()
+            .find(|wrapper| wrapper.0 == name)
+            .map_or(Starts::Nothing, |wrapper| wrapped(wrapper, arguments)),
     }
 }
 
 fn script(words: &[Word]) -> Starts {
-    if words.iter().all(Word::is_literal) { Starts::Script(super::join(words, |word| &word.text)) } else { SCRIPT_FROM_EXPANSION }
+    if words.iter().all(Word::is_literal) {
+        Starts::Script(super::join(words, |word| &word.text))
+    } else {
+        SCRIPT_FROM_EXPANSION
+    }
 }
 
 fn script_option(arguments: &[Word]) -> Option<Starts> {
@@ -95,7 +102,9 @@ fn shell(arguments: &[Word]) -> Starts {
     match operands.first() {
         _ if !options.iter().all(Word::is_literal) => SCRIPT_FROM_EXPANSION,
         Some(_) if has('c') => script(&operands[..1]),
-        Some(file) if file.shape().starts_with(ANY_TEXT) && (file.splits || operands.len() > 1) => SCRIPT_FROM_EXPANSION,
+        Some(file) if file.shape().starts_with(ANY_TEXT) && (file.splits || operands.len() > 1) => {
+            SCRIPT_FROM_EXPANSION
+        }
         Some(file) if is_stream(file) => Starts::Unknown("a script is read from a stream"),
         Some(_) if !has('s') => Starts::Nothing,
         _ => Starts::Input,
@@ -160,7 +169,8 @@ fn wrapped(&(name, short, long, operands): &Wrapper, arguments: &[Word]) -> Star
         at += usize::from(next.is_some());
     }
     at += operands;
-    while arguments.get(at).is_some_and(|word| is_assignment(&word.text) || (name == "env" && word.text.contains('='))) {
+    while arguments.get(at).is_some_and(|word| is_assignment(&word.text) || (name == "env" && word.text.contains('=')))
+    {
         at += 1;
     }
     let (skipped, run) = arguments.split_at(at.min(arguments.len()));

@@ -9,7 +9,10 @@ use crate::support::*;
 fn only_a_rule_under_its_name_unlocks_a_read_only_agent() {
     for name in ["plan", "explore", "scout"] {
         for shared in ["", "allow edit", "allow *", "ask write", "allow edit src/*"] {
-            check(&agent(name, shared, ""), &["deny edit src/a.rs", "deny bash echo x > a", "allow bash git log", "person read .env"]);
+            check(
+                &agent(name, shared, ""),
+                &["deny edit src/a.rs", "deny bash echo x > a", "allow bash git log", "person read .env"],
+            );
         }
         check(&agent(name, "", "allow edit docs/*"), &["allow edit docs/a.md", "deny edit src/a.rs"]);
         let unguarded = Definition { guards: false, ..definition(name, "allow edit", "") };
@@ -21,7 +24,15 @@ fn only_a_rule_under_its_name_unlocks_a_read_only_agent() {
 #[test]
 fn plan_writes_plans_and_is_offered_the_tools_of_build() {
     let plan = agent("plan", "", "");
-    check(&plan, &["allow edit .opencode/plans/a.md", "allow edit ~/.opencode/plan/a", "deny edit .opencode/plans/a.sh", "allow task general"]);
+    check(
+        &plan,
+        &[
+            "allow edit .opencode/plans/a.md",
+            "allow edit ~/.opencode/plan/a",
+            "deny edit .opencode/plans/a.sh",
+            "allow task general",
+        ],
+    );
     assert!(ACTIONS.iter().all(|action| plan.offers(action) && build("").offers(action)));
     assert!(!agent("explore", "allow *", "").offers("edit") && !build("deny bash; deny bash rm *").offers("bash"));
     let stance = plan.stance("edit");
@@ -32,7 +43,10 @@ fn plan_writes_plans_and_is_offered_the_tools_of_build() {
 fn a_parent_caps_its_descendants_unless_it_names_them() {
     let (general, writer) = (agent("general", "", ""), agent("writer", "", "allow edit"));
     let plan = agent("plan", "", "");
-    assert_eq!([plan.launch(&general), plan.launch(&writer), build("").launch(&writer)], [Launch::Capped, Launch::AskWhich, Launch::Capped]);
+    assert_eq!(
+        [plan.launch(&general), plan.launch(&writer), build("").launch(&writer)],
+        [Launch::Capped, Launch::AskWhich, Launch::Capped]
+    );
     check(&general.under(&plan), &["deny edit a", "allow read a"]);
 
     let boss = agent("boss", "", "deny edit; allow task writer; allow task gen*");
@@ -46,7 +60,8 @@ fn a_parent_caps_its_descendants_unless_it_names_them() {
 #[test]
 fn an_untrusted_project_can_neither_release_a_subagent_nor_name_a_command() {
     let user = agent("plan", "", "");
-    let held = agent("plan", "allow read *.env; allow bash python3 *", "allow task general").held_to("untrusted project", &user);
+    let held = agent("plan", "allow read *.env; allow bash python3 *", "allow task general")
+        .held_to("untrusted project", &user);
     assert_eq!(held.launch(&agent("general", "", "")), Launch::Capped);
     check(&held, &["person read .env"]);
     assert!(!judge(&held, "bash python3 x.py").permit(Approval::Rules).unwrap().is_named());
@@ -54,8 +69,12 @@ fn an_untrusted_project_can_neither_release_a_subagent_nor_name_a_command() {
 
 #[test]
 fn a_refusal_names_the_limit() {
-    let reason = judge(&agent("general", "", "").under(&agent("reader", "", "deny edit")), "edit a").findings.remove(0).reason;
-    assert_eq!(reason, r#"edit `a` is denied by the rule edit "*": deny (opencode.json:1), held by the limit "parent reader"."#);
+    let reason =
+        judge(&agent("general", "", "").under(&agent("reader", "", "deny edit")), "edit a").findings.remove(0).reason;
+    assert_eq!(
+        reason,
+        r#"edit `a` is denied by the rule edit "*": deny (opencode.json:1), held by the limit "parent reader"."#
+    );
 }
 
 #[test]
@@ -64,12 +83,26 @@ fn a_confined_agent_leaves_the_fence_only_by_its_own_rule() {
     check(&build("deny network"), &["deny unfenced docker ps"]);
     let named = agent("plan", "", "allow unfenced docker ps *");
     check(&named, &["allow unfenced docker ps | head", "deny unfenced docker ps; rm a"]);
-    check(&build("allow credentials git push *"), &["allow credentials cd x && git push", "person credentials git push; cat k"]);
+    check(
+        &build("allow credentials git push *"),
+        &["allow credentials cd x && git push", "person credentials git push; cat k"],
+    );
 }
 
 #[test]
 fn rungs() {
-    let calls = ["read a", "edit a", "bash ls", "webfetch https://x", "db_query", "network x", "edit /srv/x", "unfenced x", "read .env", "edit LOCK"];
+    let calls = [
+        "read a",
+        "edit a",
+        "bash ls",
+        "webfetch https://x",
+        "db_query",
+        "network x",
+        "edit /srv/x",
+        "unfenced x",
+        "read .env",
+        "edit LOCK",
+    ];
     let table = [
         (Rung::Read, "allow deny allow allow ask deny deny deny person deny"),
         (Rung::Ask, "allow ask ask ask ask allow ask person person deny"),

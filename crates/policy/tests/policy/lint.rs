@@ -61,10 +61,21 @@ fn only_a_deny_that_does_not_hold_warns_at_start() {
 
 #[test]
 fn the_audit_posture_is_sound_and_holds_under_any_top_level_allow() {
-    let audit = Policy::new(layout_at(ROOT), Definition { own: Posture::Audit.rules(), ..definition("audit", "allow *", "") });
+    let audit =
+        Policy::new(layout_at(ROOT), Definition { own: Posture::Audit.rules(), ..definition("audit", "allow *", "") });
     assert_eq!(lint::check(std::slice::from_ref(&audit), &with_database()), []);
     check(&audit, &["allow bash git log -p", "allow bash git status", "allow read src/a.rs", "person read .env"]);
-    let denied = ["edit a", "task general", "webfetch x", "db_drop", "bash git log > /tmp/x", "bash git diff --output=x", "bash git difftool", "bash git -c a=b log", "bash git log; ls"];
+    let denied = [
+        "edit a",
+        "task general",
+        "webfetch x",
+        "db_drop",
+        "bash git log > /tmp/x",
+        "bash git diff --output=x",
+        "bash git difftool",
+        "bash git -c a=b log",
+        "bash git log; ls",
+    ];
     for call in denied {
         check(&audit, &[&format!("deny {call}")]);
     }

@@ -9,19 +9,52 @@ use lanyard_protocol::{Effect, Rung};
 use crate::support::*;
 
 const TARGETS: &[&str] = &[
-    "*", "read", "edit", "bash", "task", "external_directory", "network", "unfenced", "db_*", "read *.env", "read private/*",
-    "edit src/*", "edit ~/p/docs/*", "edit *.md", "edit opencode.json", "bash git *", "bash git push *", "bash *>*",
-    "task general", "external_directory /srv/*", "unfenced docker *", "* src/*",
+    "*",
+    "read",
+    "edit",
+    "bash",
+    "task",
+    "external_directory",
+    "network",
+    "unfenced",
+    "db_*",
+    "read *.env",
+    "read private/*",
+    "edit src/*",
+    "edit ~/p/docs/*",
+    "edit *.md",
+    "edit opencode.json",
+    "bash git *",
+    "bash git push *",
+    "bash *>*",
+    "task general",
+    "external_directory /srv/*",
+    "unfenced docker *",
+    "* src/*",
 ];
 const CALLS: &[&str] = &[
-    "read .env", "read private/k", "read src/a.rs", "edit src/a.rs", "edit docs/a.md", "edit opencode.json", "edit /srv/x",
-    "bash git log", "bash env git push", "bash ls > src/x", "bash git $x", "bash $x", "task general", "db_drop", "network x",
+    "read .env",
+    "read private/k",
+    "read src/a.rs",
+    "edit src/a.rs",
+    "edit docs/a.md",
+    "edit opencode.json",
+    "edit /srv/x",
+    "bash git log",
+    "bash env git push",
+    "bash ls > src/x",
+    "bash git $x",
+    "bash $x",
+    "task general",
+    "db_drop",
+    "network x",
     "unfenced docker ps",
 ];
 
 fn random_rules(random: &mut Rng) -> String {
     let count = random.usize(..6);
-    let rule = |_| format!("{} {}", ["allow", "ask", "deny"][random.usize(..3)], TARGETS[random.usize(..TARGETS.len())]);
+    let rule =
+        |_| format!("{} {}", ["allow", "ask", "deny"][random.usize(..3)], TARGETS[random.usize(..TARGETS.len())]);
     (0..count).map(rule).collect::<Vec<_>>().join(";")
 }
 
@@ -42,7 +75,10 @@ fn assert_no_looser(limited: &Policy, than: &Policy, seed: u64) {
         assert!(strictness(limited, call) >= strictness(than, call), "seed {seed}: {call}");
     }
     for path in ["/home/u/p/.env", "/home/u/p/private/k", "/srv/other/x"].map(Path::new) {
-        assert!(limited.may_read(path) <= than.may_read(path) && limited.opens(path) <= than.opens(path), "seed {seed}: {path:?}");
+        assert!(
+            limited.may_read(path) <= than.may_read(path) && limited.opens(path) <= than.opens(path),
+            "seed {seed}: {path:?}"
+        );
     }
 }
 
@@ -82,9 +118,13 @@ fn every_spelling_of_a_path_gets_one_verdict() {
         let policy = random_agent(&mut Rng::with_seed(seed));
         for file in ["src/a.rs", "docs/new.md", ".env", "private/k", "opencode.json"] {
             for action in ["read", "edit"] {
-                let starts = ["", "./", "/home/u/p/", "~/p/", "../p/", "src/../", "/home//u/./p/", "/work/", "/work/../p/"];
+                let starts =
+                    ["", "./", "/home/u/p/", "~/p/", "../p/", "src/../", "/home//u/./p/", "/work/", "/work/../p/"];
                 let outcomes = starts.map(|start| outcome(&judge(&policy, &format!("{action} {start}{file}"))));
-                assert!(outcomes.iter().all(|other| *other == outcomes[0]), "seed {seed}: {action} {file}: {outcomes:?}");
+                assert!(
+                    outcomes.iter().all(|other| *other == outcomes[0]),
+                    "seed {seed}: {action} {file}: {outcomes:?}"
+                );
             }
         }
     }
@@ -94,10 +134,15 @@ fn every_spelling_of_a_path_gets_one_verdict() {
 fn the_fence_is_told_what_the_gate_would_say() {
     for seed in 0..300 {
         let policy = random_agent(&mut Rng::with_seed(seed));
-        for (file, action) in ["src/a.rs", "docs/a.md", "private/.env", "b"].into_iter().flat_map(|file| [(file, "read"), (file, "edit")]) {
+        for (file, action) in
+            ["src/a.rs", "docs/a.md", "private/.env", "b"].into_iter().flat_map(|file| [(file, "read"), (file, "edit")])
+        {
             let (path, effect) = (Path::new(ROOT).join(file), judge(&policy, &format!("{action} {file}")).effect);
             assert_eq!(policy.path_effect(action, &path), effect, "seed {seed}: {action} {file}");
-            assert!(policy.folder_effect(action, path.parent().unwrap()).is_none_or(|all| all == effect), "seed {seed}: {action} {file}");
+            assert!(
+                policy.folder_effect(action, path.parent().unwrap()).is_none_or(|all| all == effect),
+                "seed {seed}: {action} {file}"
+            );
         }
     }
 }

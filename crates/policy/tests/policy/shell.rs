@@ -88,7 +88,11 @@ fn everyday_lines_pass_beside_a_deny() {
 fn an_allow_matches_only_the_text_as_written() {
     let rules = "ask bash; allow bash ls *; allow bash wc *; allow bash ./gradlew *; allow bash ~/bin/x";
     check_lines(rules, "allow", &["ls", "cd src && ls | wc -l", "./gradlew build", "~/bin/x", "/home/u/bin/x"]);
-    check_lines(rules, "ask", &["LD_PRELOAD=./x.so ls", "V=$(touch b) ls", "./ls", "PATH=.; ls", "for PATH in .; do ls; done"]);
+    check_lines(
+        rules,
+        "ask",
+        &["LD_PRELOAD=./x.so ls", "V=$(touch b) ls", "./ls", "PATH=.; ls", "for PATH in .; do ls; done"],
+    );
 }
 
 #[test]
@@ -136,7 +140,14 @@ fn redirects_and_arguments_meet_the_file_rules() {
         "cp a vendor/b",
     ];
     check_lines(rules, "deny", &denied);
-    let allowed = ["cat src/a.rs", "(cd src); echo x > a.rs", "printf x 2>&1 >/dev/null", "cp a /tmp/b", "ls /etc", "echo x > $out"];
+    let allowed = [
+        "cat src/a.rs",
+        "(cd src); echo x > a.rs",
+        "printf x 2>&1 >/dev/null",
+        "cp a /tmp/b",
+        "ls /etc",
+        "echo x > $out",
+    ];
     check_lines(rules, "allow", &allowed);
     check_lines("deny edit", "allow", &["echo x > /tmp/scratch"]);
     check_lines("deny edit /tmp/kept/*", "deny", &["echo x > /tmp/kept/a"]);
@@ -151,7 +162,15 @@ fn a_line_is_named_when_all_its_commands_are() {
     for line in ["cargo test", "cd src && cargo test 2>&1 | grep -v ok | tail -n 5"] {
         assert!(named(line), "{line}");
     }
-    for line in ["x --help", "cargo test; ls", "cargo test | tee x", "cargo test | grep -r KEY", "cargo test | cat .e*", "cargo test $($x)", "cd src"] {
+    for line in [
+        "x --help",
+        "cargo test; ls",
+        "cargo test | tee x",
+        "cargo test | grep -r KEY",
+        "cargo test | cat .e*",
+        "cargo test $($x)",
+        "cd src",
+    ] {
         assert!(!named(line), "{line}");
     }
 }

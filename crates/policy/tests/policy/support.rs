@@ -79,7 +79,14 @@ pub fn judge(policy: &Policy, call: &str) -> Verdict {
 }
 
 pub fn grant(action: &str, pattern: &str) -> Grant {
-    Grant { id: "g".into(), agent: "build".into(), action: action.into(), pattern: pattern.into(), session: None, created: 0 }
+    Grant {
+        id: "g".into(),
+        agent: "build".into(),
+        action: action.into(),
+        pattern: pattern.into(),
+        session: None,
+        created: 0,
+    }
 }
 
 /// `allow`, `ask`, `deny`, or `person` for an ask that `--auto` may not approve.

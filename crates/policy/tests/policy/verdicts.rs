@@ -41,8 +41,12 @@ fn edits_ask_when_started_at_or_above_home() {
 
 #[test]
 fn the_last_match_wins_and_aliases_are_one_action() {
-    let policy = agent("build", "deny shell go *; deny write; deny subagent; allow patch docs/*", "allow bash go test *");
-    check(&policy, &["allow bash go test", "deny bash go run", "deny edit a", "allow edit docs/a/b", "deny task general"]);
+    let policy =
+        agent("build", "deny shell go *; deny write; deny subagent; allow patch docs/*", "allow bash go test *");
+    check(
+        &policy,
+        &["allow bash go test", "deny bash go run", "deny edit a", "allow edit docs/a/b", "deny task general"],
+    );
 }
 
 #[test]
@@ -53,8 +57,13 @@ fn a_wildcard_action_does_not_reach_the_fence() {
 
 #[test]
 fn path_patterns_may_be_relative_absolute_or_from_home() {
-    for pattern in ["src/*", "./src/*", "/home/u/p/src/*", "~/p/src/*", "$HOME/p/src/*", "../p/src/*", "/work/src/*", "**/src/*"] {
-        check(&build(&format!("deny edit {pattern}")), &["deny edit src/a.rs", "deny edit docs/../src/b", "allow edit src2/a"]);
+    for pattern in
+        ["src/*", "./src/*", "/home/u/p/src/*", "~/p/src/*", "$HOME/p/src/*", "../p/src/*", "/work/src/*", "**/src/*"]
+    {
+        check(
+            &build(&format!("deny edit {pattern}")),
+            &["deny edit src/a.rs", "deny edit docs/../src/b", "allow edit src2/a"],
+        );
     }
 }
 
@@ -91,7 +100,8 @@ fn only_a_rule_that_spells_out_a_gated_name_lifts_the_gate() {
 #[test]
 fn search_shows_only_what_read_allows() {
     let policy = build("allow read; deny read private/*; deny external_directory ~/mail/*");
-    let shown = ["p/src/a.rs", "p/.env", "p/private/k", "mail/inbox/1", "notes"].map(|path| policy.may_read(&Path::new("/home/u").join(path)));
+    let shown = ["p/src/a.rs", "p/.env", "p/private/k", "mail/inbox/1", "notes"]
+        .map(|path| policy.may_read(&Path::new("/home/u").join(path)));
     assert_eq!(shown, [true, false, false, false, true]);
 }
 
@@ -158,8 +168,18 @@ fn the_offered_pattern_is_narrow_and_covers_the_call() {
 
 #[test]
 fn a_guarded_address_needs_a_rule_that_names_it() {
-    let guarded = [Access::Guarded { action: "webfetch".into(), resource: "http://localhost:3000/a".into(), why: "it is private".into() }];
-    for (pattern, expected) in [("*", "person"), ("http://*", "person"), ("*/a", "person"), ("http://localhost:*", "allow"), ("*localhost*", "allow")] {
+    let guarded = [Access::Guarded {
+        action: "webfetch".into(),
+        resource: "http://localhost:3000/a".into(),
+        why: "it is private".into(),
+    }];
+    for (pattern, expected) in [
+        ("*", "person"),
+        ("http://*", "person"),
+        ("*/a", "person"),
+        ("http://localhost:*", "allow"),
+        ("*localhost*", "allow"),
+    ] {
         assert_eq!(outcome(&build(&format!("allow webfetch {pattern}")).judge(&guarded, &[])), expected, "{pattern}");
     }
 }
@@ -167,7 +187,8 @@ fn a_guarded_address_needs_a_rule_that_names_it() {
 #[test]
 fn a_permit_needs_the_right_approval() {
     let policy = build("ask edit; deny edit LOCK");
-    let permits = |call| [Approval::Rules, Approval::Auto, Approval::Person].map(|by| judge(&policy, call).permit(by).is_some());
+    let permits =
+        |call| [Approval::Rules, Approval::Auto, Approval::Person].map(|by| judge(&policy, call).permit(by).is_some());
     assert_eq!(permits("read a"), [true, true, true]);
     assert_eq!(permits("edit a"), [false, true, true]);
     assert_eq!(permits("read .env"), [false, false, true]);
