@@ -68,6 +68,7 @@ fn ineffective(policies: &[Policy], tools: &Tools, wanted: impl Fn(&Rule) -> boo
         let is_new = |entry: &Entry| entry.scope == Scope::Own || (entry.scope == Scope::Shared && position == 0);
         for (index, entry) in entries.iter().enumerate().filter(|(_, entry)| is_new(entry) && wanted(&entry.rule)) {
             let found = unknown_action(&entry.rule.action, tools)
+                .map(|advice| (Kind::UnknownAction, advice))
                 .or_else(|| never_wins(policy, entry, &entries[index + 1..]))
                 .or_else(|| too_narrow(policy, entry));
             problems.extend(found.map(|(kind, advice)| Problem { kind, rule: entry.rule.clone(), advice }));
@@ -76,7 +77,8 @@ fn ineffective(policies: &[Policy], tools: &Tools, wanted: impl Fn(&Rule) -> boo
     problems
 }
 
-fn unknown_action(action: &str, tools: &Tools) -> Option<(Kind, String)> {
+/// What to say about an action that no tool has. It reads on from the action's name.
+pub fn unknown_action(action: &str, tools: &Tools) -> Option<String> {
     // Actions of OpenCode's that a shared config may well mention.
     let accepted = ["batch", "browser", "codesearch", "execute", "plan_enter", "plan_exit", "todoread"];
     let fits_server = |server: &String| wildcard::could_match(action, &format!("{server}_{}", wildcard::ANY_TEXT));
@@ -86,15 +88,14 @@ fn unknown_action(action: &str, tools: &Tools) -> Option<(Kind, String)> {
         return None;
     }
     let is_close = |known: &&str| strsim::osa_distance(known, &action.to_lowercase()) <= 1 + known.len() / 8;
-    let advice = match ACTIONS.into_iter().find(is_close) {
+    Some(match ACTIONS.into_iter().find(is_close) {
         Some(known) => format!("names no tool. Did you mean `{known}`?"),
         None if tools.servers.iter().any(|server| server == action) => {
             format!("names no tool. For the server's tools write `{action}_*`.")
         }
         None if tools.open_ended => return None,
         None => "names no built-in tool and no tool of a configured MCP server.".to_owned(),
-    };
-    Some((Kind::UnknownAction, advice))
+    })
 }
 
 fn never_wins(policy: &Policy, entry: &Entry, later: &[Entry]) -> Option<(Kind, String)> {

@@ -41,16 +41,14 @@ impl Word {
 impl Lexer<'_> {
     pub fn word(&mut self, token: &mut Token) -> Result<(), Doubt> {
         let (mut bracket, mut brace, mut brace_lists) = (None, None, false);
-        let (mut end, mut has_equals) = (self.at, false);
+        let mut has_equals = false;
         while let Some(character) = self.peek() {
             let start = self.at;
             if self.process_substitution(token)? {
-                end = self.at;
                 continue;
             }
             if character == '(' && token.kind == Kind::Assignment && token.word.text.ends_with('=') {
                 self.deeper(|lexer| lexer.array(token))?;
-                end = self.at;
                 continue;
             }
             if ends_word(character) {
@@ -62,7 +60,7 @@ impl Lexer<'_> {
             match character {
                 '\\' => {
                     token.quoted = true;
-                    word.push(self.take().unwrap_or('\\'));
+                    word.push(self.take().ok_or("it ends in a backslash")?);
                 }
                 '\'' => {
                     token.quoted = true;
@@ -95,9 +93,7 @@ impl Lexer<'_> {
                     }
                 }
             }
-            end = self.at;
         }
-        self.at = end;
         Ok(())
     }
 
@@ -153,8 +149,9 @@ impl Lexer<'_> {
     }
 
     fn process_substitution(&mut self, token: &mut Token) -> Result<bool, Doubt> {
+        let may_open = matches!(self.peek(), Some('<' | '>'));
         let start = self.at;
-        if !self.rest().starts_with(['<', '>']) || !(self.eat("<(") || self.eat(">(")) {
+        if !may_open || !(self.eat("<(") || self.eat(">(")) {
             return Ok(false);
         }
         token.nested.push(Nested::Tokens(self.deeper(|lexer| lexer.script(true))?));

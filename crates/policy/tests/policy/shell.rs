@@ -22,6 +22,7 @@ fn a_deny_holds_wherever_the_command_stands() {
         "echo `echo \\`git push\\``",
         "echo ${x#$(git push)}",
         "echo ${x:-<(git push)}",
+        "echo ${x:-\\\n<(git push)}",
         "cat <(git push)",
         "cat <<E\n$(git push)\nE",
         "cat <<E\nE\\\n\ngit push\nE",
@@ -56,6 +57,7 @@ fn a_deny_holds_however_the_command_is_spelt() {
         "command git push",
         "xargs -n 1 git push",
         ">x git push",
+        "2\\\n>x git push",
         "{fd}>x git push",
         "time git push",
     ];
@@ -115,6 +117,7 @@ fn what_cannot_be_analysed_needs_a_person_if_any_rule_could_care() {
         "git $x",
         "git pu*",
         "xargs git",
+        "find . $x",
     ];
     check_lines("deny bash git push *", "person", &lines);
     check_lines("deny bash rm *; allow bash", "allow", &lines);
