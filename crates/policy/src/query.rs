@@ -7,7 +7,7 @@ use lanyard_protocol::{Effect, FenceLevel, LimitInfo, PolicyInfo, Rule, Stance};
 
 use crate::builtin::takes_paths;
 use crate::gated::gate;
-use crate::rules::{Entry, Kind, Layer, Spelling};
+use crate::rules::{Entry, Kind, Layer, Scope, Spelling};
 use crate::wildcard::Share;
 use crate::{ACTIONS, Policy, canonical_action, wildcard};
 
@@ -169,22 +169,25 @@ impl Policy {
     }
 
     pub fn info(&self, fence: FenceLevel) -> PolicyInfo {
+        PolicyInfo { glance: self.glance(), rules: self.rules(), limits: self.limits(), fence }
+    }
+
+    /// The stance on the weightiest actions, and on any other that someone wrote a rule for.
+    pub fn glance(&self) -> Vec<Stance> {
         let mut actions: Vec<&str> = ACTIONS[..8].to_vec();
-        let written = self.layers.iter().filter(|layer| layer.is_agent()).flat_map(|layer| layer.entries.iter());
-        for Entry { rule, .. } in written {
-            let is_default =
-                matches!((rule.action.as_str(), rule.effect), ("doom_loop" | "credentials" | "unfenced", Effect::Ask));
-            if !is_default && !wildcard::is_catch_all(&rule.action) && !actions.contains(&rule.action.as_str()) {
-                actions.push(&rule.action);
+        for entry in self.layers.iter().flat_map(|layer| layer.entries.iter()) {
+            if entry.scope != Scope::BuiltIn && !actions.contains(&entry.rule.action.as_str()) {
+                actions.push(&entry.rule.action);
             }
         }
+        // The rule for all other tools reads best at the end.
+        actions.sort_by_key(|action| wildcard::is_catch_all(action));
+        actions.into_iter().map(|action| self.stance(action)).collect()
+    }
+
+    pub fn limits(&self) -> Vec<LimitInfo> {
         let limit = |layer: &Layer| Some(LimitInfo { name: layer.limit.as_deref()?.to_owned(), rules: layer.rules() });
-        PolicyInfo {
-            glance: actions.into_iter().map(|action| self.stance(action)).collect(),
-            rules: self.rules(),
-            limits: self.layers.iter().filter_map(limit).collect(),
-            fence,
-        }
+        self.layers.iter().filter_map(limit).collect()
     }
 
     fn strictest<'a>(&'a self, winner: impl Fn(&'a Layer) -> Option<&'a Entry>) -> Effect {

@@ -106,6 +106,7 @@ fn shell(arguments: &[Word]) -> Starts {
             SCRIPT_FROM_EXPANSION
         }
         Some(file) if is_stream(file) => Starts::Unknown("a script is read from a stream"),
+        Some(file) if !has('s') && file.is_literal() => Starts::Programs(vec![operands.to_vec()]),
         Some(_) if !has('s') => Starts::Nothing,
         _ => Starts::Input,
     }

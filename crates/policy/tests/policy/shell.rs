@@ -60,6 +60,7 @@ fn a_deny_holds_however_the_command_is_spelt() {
         "2\\\n>x git push",
         "{fd}>x git push",
         "time git push",
+        "sh -e bin/git push",
     ];
     check_lines("deny bash git push *", "deny", &lines);
     check_lines("ask bash; deny bash git push *; allow bash env *", "deny", &["env git push"]);
