@@ -1,1 +1,32 @@
+//! Talking to language models: which ones there are, how to reach them, and one call that turns a
+//! provider-neutral conversation into the model's next step.
+//!
+//! [`Models`] lays config over the catalog and resolves a name to a [`Model`]. [`Model::complete`]
+//! encodes the request with that model's codec, streams the reply, retries what is worth retrying
+//! and repairs the calls in it.
 
+mod access;
+mod catalog;
+mod codec;
+mod complete;
+mod fault;
+mod files;
+mod http;
+mod known;
+mod local;
+mod model;
+mod models;
+mod profile;
+mod provider;
+mod recent;
+mod repair;
+
+pub use access::Login;
+pub use http::{http_client, http_client_builder};
+pub use model::{Completion, Failure, Model, Progress, Request};
+pub use models::{Models, Setup};
+
+/// An environment variable that is set and not empty.
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}

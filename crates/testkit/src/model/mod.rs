@@ -24,7 +24,7 @@ use serde_json::{Value, json};
 pub use http::Visit;
 pub use reply::{Reply, bash, call, fail, raw, say};
 pub use request::{Item, Request};
-pub use wire::Protocol;
+pub use wire::{Protocol, event_stream_frame};
 
 /// The answer to a request that selects no script.
 pub const SIDE_REPLY: &str = "Scripted side reply";

@@ -104,9 +104,12 @@ pub fn events(answer: &Answer) -> Events {
     (events, vec![stop, json!({"metadata": {"usage": usage, "metrics": {"latencyMs": 1}}})])
 }
 
-pub fn frame(event: &Value) -> Vec<u8> {
+/// An event, or an exception if its key ends in `Exception`, as AWS frames it.
+pub fn event_stream_frame(event: &Value) -> Vec<u8> {
     let (kind, payload) = event.as_object().unwrap().iter().next().unwrap();
-    let headers = [(":message-type", "event"), (":event-type", kind), (":content-type", "application/json")];
+    let (class, label) =
+        if kind.ends_with("Exception") { ("exception", ":exception-type") } else { ("event", ":event-type") };
+    let headers = [(":message-type", class), (label, kind), (":content-type", "application/json")];
     let headers = headers.map(|(name, value)| Header::new(name, HeaderValue::String(value.to_owned().into())));
     let mut frame = Vec::new();
     let message = Message::new_from_parts(headers.into(), payload.to_string());

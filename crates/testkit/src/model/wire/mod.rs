@@ -22,6 +22,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::{Value, json};
 
+pub use converse::event_stream_frame;
+
 use super::{Item, Reply, Request};
 
 type Checked<T = ()> = Result<T, String>;
@@ -91,7 +93,7 @@ impl Protocol {
             Self::Gemini => gemini::events(&answer),
             Self::Converse => converse::events(&answer),
         };
-        let frame = if self == Self::Converse { converse::frame } else { server_sent };
+        let frame = if self == Self::Converse { event_stream_frame } else { server_sent };
         events.iter().chain(ending.iter().filter(|_| !reply.cut)).map(frame).collect()
     }
 

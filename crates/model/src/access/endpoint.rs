@@ -1,0 +1,189 @@
+//! Posting a request to a model, with its credentials and time limits.
+
+use std::time::Duration;
+
+use lanyard_protocol::provider::{ProviderModel, Timeout};
+use lanyard_protocol::{Error, ErrorKind, ModelRef, Result};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, Response};
+use url::Url;
+
+use super::aws::Aws;
+use super::google::Google;
+use super::{Key, Route, is_secret, secrets_of};
+use crate::codec::Protocol;
+use crate::codec::json::Lenient;
+use crate::fault::{Cause, Fault};
+use crate::provider::Provider;
+use crate::{Setup, http};
+
+const SILENCE: Duration = Duration::from_secs(300);
+/// A model on this machine can take that long over a prompt before its first word.
+const LOCAL_SILENCE: Duration = Duration::from_secs(1800);
+
+pub struct Endpoint {
+    url: Url,
+    pub client: Client,
+    pub headers: HeaderMap,
+    account: Option<Account>,
+    /// Where the key came from, if there is one.
+    pub key_source: Option<String>,
+    secrets: Vec<String>,
+    pub whole_timeout: Option<Duration>,
+    header_timeout: Option<Duration>,
+    chunk_timeout: Option<Duration>,
+}
+
+/// Credentials that are worked out for each request.
+enum Account {
+    Aws(Aws),
+    Google(Google),
+}
+
+impl Endpoint {
+    pub fn new(
+        id: &ModelRef,
+        provider: &Provider,
+        model: &ProviderModel,
+        route: &Route,
+        key: Option<Key>,
+        setup: &Setup,
+    ) -> Result<Self> {
+        let url = route.url(provider);
+        let options = &provider.entry.options;
+        let mut headers = vec![("content-type", "application/json".to_owned())];
+        if route.protocol == Protocol::Messages && !route.on_vertex() {
+            headers.push(("anthropic-version", "2023-06-01".into()));
+        }
+        headers.extend(key.as_ref().map(|key| key_header(key, route)));
+        headers
+            .extend(options.headers.iter().chain(&model.headers).map(|(name, value)| (name.as_str(), value.0.clone())));
+        let of_variant = id.variant.as_ref().and_then(|name| model.variants.get(name)?.get("headers")?.as_object());
+        headers.extend(of_variant.into_iter().flatten().map(|(name, value)| (name.as_str(), value.text().into())));
+        let mut map = HeaderMap::new();
+        for (name, value) in headers {
+            set_header(&mut map, name, &value).map_err(|problem| {
+                Error::new(ErrorKind::Config, format!("For the provider {}, {problem}.", provider.id))
+            })?;
+        }
+        let account = match provider.package().split('/').next() {
+            _ if key.is_some() || map.contains_key("authorization") => None,
+            Some("amazon-bedrock") => Some(Account::Aws(Aws::new(provider, route, setup))),
+            Some("google-vertex") => Some(Account::Google(Google::new(setup))),
+            _ => None,
+        };
+        let silence = if http::is_loopback(&url) { LOCAL_SILENCE } else { SILENCE };
+        Ok(Self {
+            client: http::client_for(&url)?,
+            url,
+            headers: map,
+            account,
+            secrets: key
+                .iter()
+                .map(|key| key.value.clone())
+                .chain(secrets_of(provider))
+                .filter(|value| is_secret(value))
+                .collect(),
+            key_source: key.map(|key| key.source),
+            whole_timeout: timeout(options.timeout, None),
+            header_timeout: timeout(options.header_timeout, Some(silence)),
+            chunk_timeout: timeout(options.chunk_timeout, Some(silence)),
+        })
+    }
+
+    pub fn has_credentials(&self) -> bool {
+        self.key_source.is_some() || self.account.is_some() || !self.secrets.is_empty()
+    }
+
+    /// The response, if its status is a success.
+    pub async fn post(&self, body: Vec<u8>, extra_headers: &[(String, String)]) -> Result<Response, Fault> {
+        let mut headers = self.headers.clone();
+        let signed = match &self.account {
+            Some(Account::Aws(aws)) => aws.sign(&self.url, &body).await?,
+            Some(Account::Google(google)) => google.authorize().await?,
+            None => Vec::new(),
+        };
+        for (name, value) in extra_headers.iter().chain(&signed) {
+            set_header(&mut headers, name, value).map_err(|problem| Fault::new(Cause::Refused, problem))?;
+        }
+        let exchange = async {
+            let sent = self.client.post(self.url.clone()).headers(headers).body(body).send().await;
+            let response = sent.map_err(|error| self.connection_fault(&error))?;
+            if response.status().is_success() {
+                return Ok(response);
+            }
+            let (status, headers) = (response.status().as_u16(), response.headers().clone());
+            let body = http::read_bounded(response, 64 << 10).await.unwrap_or_default();
+            Err(Fault::from_response(status, &headers, &self.redact(&String::from_utf8_lossy(&body))))
+        };
+        Self::within(self.header_timeout, "headerTimeout", exchange).await
+    }
+
+    pub async fn next_chunk(&self, response: &mut Response) -> Result<Option<impl AsRef<[u8]> + use<>>, Fault> {
+        let next = async { response.chunk().await.map_err(|error| self.connection_fault(&error)) };
+        Self::within(self.chunk_timeout, "chunkTimeout", next).await
+    }
+
+    pub async fn within<T>(
+        limit: Option<Duration>,
+        setting: &str,
+        work: impl Future<Output = Result<T, Fault>>,
+    ) -> Result<T, Fault> {
+        let Some(limit) = limit else { return work.await };
+        let stalled =
+            |_| Err(Fault::new(Cause::Stalled, format!("the reply timed out after {limit:?} (options.{setting})")));
+        tokio::time::timeout(limit, work).await.unwrap_or_else(stalled)
+    }
+
+    /// Providers quote a key that they refuse.
+    pub fn redact(&self, text: &str) -> String {
+        self.secrets.iter().fold(text.into(), |text, secret| text.replace(secret, "[redacted]"))
+    }
+
+    /// Without the password and query, which may be secret.
+    pub fn address(&self) -> String {
+        self.redact(&format!("{}{}", self.url.origin().ascii_serialization(), self.url.path()))
+    }
+
+    fn connection_fault(&self, error: &reqwest::Error) -> Fault {
+        let reason = http::root_cause(error);
+        if !error.is_connect() {
+            return Fault::new(Cause::Passing, format!("the connection broke: {reason}"));
+        }
+        let problem = format!("cannot connect to {}: {reason}", self.address());
+        if reason.contains("certificate") {
+            return Fault::new(
+                Cause::Refused,
+                format!("{problem}. To trust a private authority, name its PEM file in SSL_CERT_FILE"),
+            );
+        }
+        Fault::new(if http::is_loopback(&self.url) { Cause::NotRunning } else { Cause::Passing }, problem)
+    }
+}
+
+fn key_header(key: &Key, route: &Route) -> (&'static str, String) {
+    let is_token = key.source.ends_with("AUTH_TOKEN") || key.source.contains("authToken");
+    match route.protocol {
+        Protocol::Messages if !is_token && !route.on_vertex() => ("x-api-key", key.value.clone()),
+        Protocol::Gemini => ("x-goog-api-key", key.value.clone()),
+        _ if route.package.starts_with("azure") => ("api-key", key.value.clone()),
+        _ => ("authorization", format!("Bearer {}", key.value)),
+    }
+}
+
+fn set_header(headers: &mut HeaderMap, name: &str, value: &str) -> Result<(), String> {
+    let (Ok(name), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) else {
+        return Err(format!("the header `{name}` has a character that HTTP does not allow in its name or value"));
+    };
+    value.set_sensitive(true);
+    headers.insert(name, value);
+    Ok(())
+}
+
+fn timeout(setting: Option<Timeout>, default: Option<Duration>) -> Option<Duration> {
+    match setting {
+        Some(Timeout::Enabled(false) | Timeout::Millis(0)) => None,
+        Some(Timeout::Millis(millis)) => Some(Duration::from_millis(millis)),
+        Some(Timeout::Enabled(true)) | None => default,
+    }
+}

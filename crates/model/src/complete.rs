@@ -1,0 +1,222 @@
+//! One step of a model: send, stream, and try again where that can help.
+
+use std::time::Duration;
+
+use lanyard_protocol::{Error, ErrorKind, Finish, Usage};
+
+use crate::access::Endpoint;
+use crate::codec::history::{self, Contents};
+use crate::codec::json::{remove, set};
+use crate::codec::{Draft, Job, Protocol, Reader};
+use crate::fault::{Cause, Fault};
+use crate::{Completion, Failure, Model, Progress, Request, profile, repair, variable};
+
+type Report<'a> = &'a mut (dyn FnMut(Progress<'_>) + Send);
+
+/// Settings that a request can do without, with the words by which servers refuse them.
+const OPTIONAL_SETTINGS: &[(&str, &str)] = &[
+    ("stream_options", "stream_options"),
+    ("prompt_cache_key", "prompt_cache_key"),
+    ("temperature", "temperature"),
+    ("top_p", "top_p"),
+    ("reasoning.summary", "summar"),
+    ("include", "encrypted content is not supported"),
+];
+
+/// Text does not come in tokens longer than this on average, so a server that counts fewer has
+/// dropped part of the prompt.
+const MOST_BYTES_PER_TOKEN: u64 = 7;
+
+const MOST_CONTINUATIONS: usize = 32;
+
+/// What was sent, for making sense of a refusal.
+#[derive(Default)]
+struct Sent {
+    contents: Contents,
+    optional_settings: Vec<(&'static str, &'static str)>,
+}
+
+impl Model {
+    /// The model's next step. Dropping the future cancels the request.
+    pub async fn complete(&self, request: Request<'_>, progress: Report<'_>) -> Result<Completion, Failure> {
+        let mut attempt = 1;
+        loop {
+            let mut sent = Sent::default();
+            let exchange = self.attempt(&request, &mut sent, progress);
+            let mut fault = match Endpoint::within(self.endpoint.whole_timeout, "timeout", exchange).await {
+                Ok(completion) => {
+                    self.warn_if_truncated(&request, &sent.contents, &completion.usage, progress);
+                    return Ok(completion);
+                }
+                Err(fault) => fault,
+            };
+            fault.message = self.endpoint.redact(&fault.message);
+            if let Some(left_out) = self.learn(&fault, &request, &sent) {
+                let reason = format!("{}; leaving out {left_out}", describe(&fault));
+                progress(Progress::Retry {
+                    attempt: attempt + 1,
+                    of: attempt + 1,
+                    reason: &reason,
+                    wait: Duration::ZERO,
+                });
+                continue;
+            }
+            let allowed = if request.no_retry { 1 } else { allowed_attempts(&fault) };
+            if attempt >= allowed {
+                return Err(self.failure(&fault, attempt));
+            }
+            let wait = fault.wait_after(attempt);
+            attempt += 1;
+            progress(Progress::Retry { attempt, of: allowed, reason: &describe(&fault), wait });
+            tokio::time::sleep(wait).await;
+        }
+    }
+
+    async fn attempt(&self, request: &Request<'_>, sent: &mut Sent, progress: Report<'_>) -> Result<Completion, Fault> {
+        let job = Job::new(&self.profile, request, &self.lessons.lock().refused);
+        let mut body = job.encode();
+        for path in &self.lessons.lock().refused_settings {
+            remove(&mut body.settings, path);
+        }
+        sent.contents = history::contents(&job.turns);
+        sent.optional_settings =
+            OPTIONAL_SETTINGS.iter().copied().filter(|(path, _)| has(&body.settings, path)).collect();
+        let mut draft = Draft::new(progress);
+        let mut usage = Usage::default();
+        for _ in 0..=MOST_CONTINUATIONS {
+            draft.finish = None;
+            self.stream(body.to_bytes(sent.contents.text_bytes * 5 / 4 + (16 << 10)), request, &mut draft).await?;
+            usage += std::mem::take(&mut draft.usage);
+            let Some(token) = draft.continuation.take() else { break };
+            set(&mut body.settings, "continuationToken", token);
+        }
+        // llama.cpp's Responses endpoint reports a reply that was cut off as complete.
+        let at_limit = job.max_output().is_some_and(|limit| usage.output + usage.reasoning == limit);
+        let finish = draft.finish.filter(|_| !at_limit).unwrap_or(Finish::Length);
+        let (parts, finish) = repair::parts(draft.blocks, finish, request);
+        let cost = draft.cost.or_else(|| Some(profile::cost(self.prices.as_ref()?, &usage))).unwrap_or_default();
+        Ok(Completion { parts, finish, usage, cost })
+    }
+
+    async fn stream(&self, body: Vec<u8>, request: &Request<'_>, draft: &mut Draft<'_>) -> Result<(), Fault> {
+        let mut response = self.endpoint.post(body, request.headers).await?;
+        let mut reader = Reader::new(self.profile.protocol);
+        while !draft.ended {
+            match self.endpoint.next_chunk(&mut response).await {
+                Ok(Some(chunk)) => reader.read(chunk.as_ref(), draft)?,
+                Err(fault) if draft.finish.is_none() => return Err(fault),
+                // With the reply whole, only its usage can have been lost.
+                Ok(None) | Err(_) => return reader.close(draft),
+            }
+        }
+        // A connection is reused only once its response has been read to the end.
+        tokio::spawn(tokio::time::timeout(Duration::from_secs(5), async move {
+            while let Ok(Some(_)) = response.chunk().await {}
+        }));
+        Ok(())
+    }
+
+    /// Names what later requests will leave out, if the refusal blames something that they can do
+    /// without. Each lesson can be learnt only once, which bounds these retries.
+    fn learn(&self, fault: &Fault, request: &Request, sent: &Sent) -> Option<String> {
+        let mut lessons = self.lessons.lock();
+        let messages = request.messages.iter().map(|message| message.id.clone());
+        let blames_media =
+            fault.mentions(&["image", "pdf", "document", "vision", "multimodal"]) || fault.status == Some(413);
+        // llama.cpp answers an image that its model cannot see with a server error.
+        let refused = fault.cause == Cause::Refused || fault.mentions(&["not supported"]);
+        if sent.contents.media && blames_media && (refused || fault.status == Some(413)) {
+            lessons.refused.media.extend(messages);
+            return Some("the attached files".into());
+        }
+        match fault.cause {
+            Cause::Refused => {}
+            Cause::Overflow => {
+                lessons.window = fault.window().filter(|window| *window < self.info.context).or(lessons.window);
+                lessons.stale |= lessons.window.is_some();
+                return None;
+            }
+            cause => {
+                lessons.stale |= matches!(cause, Cause::Auth | Cause::NotRunning);
+                return None;
+            }
+        }
+        if sent.contents.signatures && fault.mentions(&["signature", "encrypted", "thinking block", "`thinking`"]) {
+            lessons.refused.signatures.extend(messages);
+            return Some("earlier reasoning".into());
+        }
+        let (path, _) = sent.optional_settings.iter().find(|(_, word)| fault.mentions(&[word]))?;
+        lessons.refused_settings.push(path);
+        Some(format!("`{path}`"))
+    }
+
+    /// Ollama, above all, cuts a prompt to fit its window and says nothing.
+    fn warn_if_truncated(&self, request: &Request, contents: &Contents, usage: &Usage, progress: Report) {
+        let (bytes, read) = ((contents.text_bytes + request.system.len()) as u64, usage.prompt());
+        let suspect = self.profile.protocol == Protocol::Chat && read >= 1000 && bytes > read * MOST_BYTES_PER_TOKEN;
+        if suspect && !std::mem::replace(&mut self.lessons.lock().warned_of_truncation, true) {
+            progress(Progress::Notice(&format!(
+                "{} read only {read} tokens of a prompt of about {}: its server truncates the prompt, so the model \
+                 may miss its instructions and tools. Raise the server's context size (Ollama: OLLAMA_CONTEXT_LENGTH or \
+                 num_ctx; llama.cpp: --ctx-size), or state the real one in the model's limit.context.",
+                self.info.id,
+                bytes / 4,
+            )));
+        }
+    }
+
+    fn failure(&self, fault: &Fault, attempts: u32) -> Failure {
+        let provider = &self.info.id.provider;
+        let advice = match (fault.cause, &self.endpoint.key_source) {
+            (Cause::Auth, Some(source)) => {
+                format!("The key came from {source}; `lanyard auth login {provider}` stores another.")
+            }
+            (Cause::Auth, None) => format!("`lanyard auth login {provider}` stores a key."),
+            (Cause::NotRunning, _) => "Start the server, or choose another model.".into(),
+            (Cause::Exhausted, _) => "Check the account's credit and limits, or choose another model.".into(),
+            (Cause::Passing | Cause::RateLimit | Cause::Stalled, _) => {
+                "Try again later, or choose another model.".into()
+            }
+            _ if fault.status == Some(404) => {
+                format!(
+                    "Check the model's name (`lanyard models {provider}`) and the address, {}.",
+                    self.endpoint.address()
+                )
+            }
+            _ if fault.mentions(&["--jinja", "does not support tools"]) => {
+                "Lanyard needs a model that can call tools.".into()
+            }
+            (Cause::Overflow | Cause::Refused, _) => String::new(),
+        };
+        let tries = if attempts > 1 { format!(" after {attempts} attempts") } else { String::new() };
+        let message = format!("{} failed{tries}: {}. {advice}", self.info.id, describe(fault));
+        let kind = match fault.cause {
+            Cause::Auth => ErrorKind::Auth,
+            Cause::Overflow => ErrorKind::Overflow,
+            _ => ErrorKind::Provider,
+        };
+        let down = !matches!(fault.cause, Cause::Auth | Cause::Overflow | Cause::Refused);
+        Failure { error: Error::new(kind, message.trim_end()), down }
+    }
+}
+
+/// `LANYARD_RETRIES` replaces the number of retries for the faults that are retried at all.
+fn allowed_attempts(fault: &Fault) -> u32 {
+    let retries = variable("LANYARD_RETRIES").and_then(|retries| retries.parse::<u32>().ok());
+    retries.filter(|_| fault.attempts() > 1).map_or(fault.attempts(), |retries| retries.saturating_add(1))
+}
+
+fn describe(fault: &Fault) -> String {
+    match (fault.message.trim_end_matches('.'), fault.status) {
+        ("", Some(status)) => format!("HTTP {status}"),
+        (message, Some(status)) => format!("{message} (HTTP {status})"),
+        (message, None) => message.into(),
+    }
+}
+
+fn has(settings: &serde_json::Map<String, serde_json::Value>, path: &str) -> bool {
+    match path.split_once('.') {
+        Some((outer, inner)) => settings.get(outer).is_some_and(|outer| outer.get(inner).is_some()),
+        None => settings.contains_key(path),
+    }
+}

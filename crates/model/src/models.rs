@@ -1,0 +1,328 @@
+//! All the models that a user can reach.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Once};
+use std::time::Duration;
+
+use lanyard_protocol::provider::{ProviderModel, Providers};
+use lanyard_protocol::{Error, ErrorKind, ModelInfo, ModelRef, ProviderInfo, Result};
+use parking_lot::Mutex;
+
+use crate::access::{Endpoint, Key, Keys, Login, Route, chosen_address};
+use crate::catalog::{Catalog, Source};
+use crate::local::{self, Server};
+use crate::profile::{self, Profile};
+use crate::provider::Provider;
+use crate::{Model, http, recent};
+
+/// Below this, the instructions and tools leave little room for any work.
+const SMALL_WINDOW: u64 = 8192;
+
+type Notice<'a> = &'a (dyn Fn(String) + Sync);
+
+#[derive(Debug, Clone, Default)]
+pub struct Setup {
+    pub providers: Providers,
+    pub home: PathBuf,
+    /// Lanyard's own folders.
+    pub data: PathBuf,
+    pub state: PathBuf,
+    pub cache: PathBuf,
+    pub opencode_data: PathBuf,
+    pub opencode_state: PathBuf,
+}
+
+pub struct Models {
+    setup: Setup,
+    /// Opened on first use, and again after a refresh.
+    catalog: Arc<Mutex<Option<Arc<Catalog>>>>,
+    refresh: Once,
+    secrets: Mutex<Option<Vec<String>>>,
+    resolved: Mutex<HashMap<ModelRef, Arc<Model>>>,
+    /// The servers that were started for `local/` models.
+    servers: tokio::sync::Mutex<HashMap<String, Server>>,
+}
+
+impl Models {
+    pub fn new(setup: Setup) -> Self {
+        Self {
+            setup,
+            catalog: Arc::default(),
+            refresh: Once::new(),
+            secrets: Mutex::default(),
+            resolved: Mutex::default(),
+            servers: tokio::sync::Mutex::default(),
+        }
+    }
+
+    /// Sets the model up, or returns the one set up before. For a local server this asks for its
+    /// window, and may start it; `notice` is told what takes time.
+    pub async fn resolve(&self, id: &ModelRef, notice: Notice<'_>) -> Result<Arc<Model>> {
+        let earlier = self.resolved.lock().get(id).cloned();
+        let named_window = match earlier {
+            Some(model) if !model.lessons.lock().stale => return Ok(model),
+            Some(model) => model.lessons.lock().window,
+            None => None,
+        };
+        let model = Arc::new(self.set_up(id, named_window, notice).await?);
+        model.lessons.lock().window = named_window;
+        self.resolved.lock().insert(id.clone(), model.clone());
+        Ok(model)
+    }
+
+    async fn set_up(&self, id: &ModelRef, named_window: Option<u64>, notice: Notice<'_>) -> Result<Model> {
+        let catalog = self.catalog();
+        let provider = self.provider(&id.provider, &catalog)?;
+        if !provider.allows(&id.model) {
+            let problem =
+                format!("{id} is turned off in the config of its provider. `lanyard models` lists the others.");
+            return Err(Error::new(ErrorKind::Config, problem));
+        }
+        let mut entry = provider.model(&id.model);
+        let stated_window =
+            provider.entry.models.get(&id.model).and_then(|model| model.limit.context).filter(|window| *window > 0);
+        let keys = Keys::read(&self.setup);
+        let (launched, key) = match provider.is_launched() {
+            true => self
+                .launch(entry.id.as_ref().unwrap_or(&id.model), stated_window, notice)
+                .await
+                .map(|(address, key)| (Some(address), Some(key)))?,
+            false => (None, keys.find(&provider)),
+        };
+        let route = Route::new(&provider, &id.model, &entry, launched.as_deref(), &self.setup)?;
+        let endpoint = Endpoint::new(id, &provider, &entry, &route, key, &self.setup)?;
+        if !endpoint.has_credentials() && !route.chosen && !http::is_loopback(&route.base) {
+            return Err(keys.missing(&provider));
+        }
+        // A limit in config is often the model's, while a local server has a smaller one.
+        let served = match provider.is_local_server() || (http::is_loopback(&route.base) && stated_window.is_none()) {
+            true => local::window(&endpoint, &route.base, &route.wire_name, notice).await,
+            false => None,
+        };
+        if let Some(window) = served.filter(|window| *window < SMALL_WINDOW) {
+            notice(format!(
+                "The server gives {id} a window of only {window} tokens. Raise it to 32768 or more (Ollama: \
+                 OLLAMA_CONTEXT_LENGTH; llama.cpp: --ctx-size; LM Studio: the model's context length)."
+            ));
+        }
+        let real = served.into_iter().chain(named_window.filter(|_| stated_window.is_none())).min();
+        entry.limit.context = real.map(|real| real.min(stated_window.unwrap_or(real))).or(entry.limit.context);
+        Ok(Model::new(&entry, Profile::new(id, &provider, &entry, &route)?, endpoint))
+    }
+
+    async fn launch(&self, model: &str, window: Option<u64>, notice: Notice<'_>) -> Result<(String, Key)> {
+        let mut servers = self.servers.lock().await;
+        servers.retain(|_, server| server.is_running());
+        if !servers.contains_key(model) {
+            servers.insert(model.into(), Server::start(model, window, &self.setup.home, notice).await?);
+        }
+        let server = &servers[model];
+        Ok((server.address.clone(), Key { value: server.key.clone(), source: "Lanyard".into() }))
+    }
+
+    /// What is known without asking any server.
+    pub fn info(&self, id: &ModelRef) -> Option<ModelInfo> {
+        let resolved = self.resolved.lock().get(id).map(|model| model.info.clone());
+        resolved
+            .or_else(|| Some(profile::info(id, &self.provider(&id.provider, &self.catalog()).ok()?.model(&id.model))))
+    }
+
+    /// The model used last, else one of a provider that was set up on purpose: an AWS profile or a
+    /// GITHUB_TOKEN is seldom there for the sake of a model. No server is asked.
+    pub fn default_model(&self) -> Option<ModelRef> {
+        let (catalog, keys) = (self.catalog(), Keys::read(&self.setup));
+        let usable = |id: &ModelRef| {
+            let Ok(provider) = self.provider(&id.provider, &catalog) else { return false };
+            let reachable = match provider.is_launched() {
+                true => local::is_present(&id.model, &self.setup.home),
+                false => provider.is_local_server() || keys.connection(&provider).is_some(),
+            };
+            reachable && provider.allows(&id.model)
+        };
+        self.recent().into_iter().find(usable).or_else(|| {
+            let providers = Provider::all(&self.setup.providers, &catalog);
+            let meant = |provider: &&Provider| match provider.configured {
+                true => keys.connection(provider).is_some(),
+                false => keys.find(provider).is_some_and(|key| !provider.shares_variable(&key.source)),
+            };
+            providers.iter().filter(meant).find_map(|provider| Some(model_ref(provider.id, provider.default_model()?)))
+        })
+    }
+
+    /// Like [`Self::default_model`], but then looks for a server on this machine.
+    pub async fn discover_default(&self) -> Result<ModelRef> {
+        if let Some(model) = self.default_model() {
+            return Ok(model);
+        }
+        let (catalog, keys) = (self.catalog(), Keys::read(&self.setup));
+        let providers = Provider::all(&self.setup.providers, &catalog);
+        let served = futures::future::join_all(providers.iter().map(|provider| served_models(provider, &keys))).await;
+        let mut running = providers.iter().zip(served);
+        running.find_map(|(provider, models)| Some(model_ref(provider.id, models?.into_iter().next()?.0))).ok_or_else(|| {
+            let how = "No model is set up. Run `lanyard auth login`, or set a key such as ANTHROPIC_API_KEY, OPENAI_API_KEY \
+                or GEMINI_API_KEY, or start Ollama, llama.cpp or LM Studio, or name a model with `-m local/FILE.gguf`.";
+            Error::new(ErrorKind::Config, how.to_owned() + &keys.explain_unusable(|_| true))
+        })
+    }
+
+    /// Every provider. Those that are set up come first, and only they have their models listed.
+    pub async fn providers(&self) -> Vec<ProviderInfo> {
+        let (catalog, keys) = (self.catalog(), Keys::read(&self.setup));
+        let providers = Provider::all(&self.setup.providers, &catalog);
+        let mut infos =
+            futures::future::join_all(providers.iter().map(|provider| describe(provider, &keys, false))).await;
+        infos.sort_by_key(|info| info.connected.is_none());
+        infos
+    }
+
+    /// One provider with its models, whether it is set up or not.
+    pub async fn describe(&self, provider: &str) -> Result<ProviderInfo> {
+        Ok(describe(&self.provider(provider, &self.catalog())?, &Keys::read(&self.setup), true).await)
+    }
+
+    pub fn recent(&self) -> Vec<ModelRef> {
+        let own = recent::read(&self.setup.state);
+        if own.is_empty() { recent::read(&self.setup.opencode_state) } else { own }
+    }
+
+    pub fn remember(&self, model: &ModelRef) {
+        let earlier = self.recent();
+        if earlier.first() != Some(model) {
+            recent::write(&self.setup.state, model, earlier);
+        }
+    }
+
+    /// Stores a key in Lanyard's own file, or removes it from there.
+    pub fn set_key(&self, provider: &str, key: Option<&str>) -> Result<()> {
+        if key.is_some() {
+            self.provider(provider, &self.catalog())?;
+        }
+        Keys::write(&self.setup, provider, key)?;
+        self.resolved.lock().retain(|id, _| id.provider != provider);
+        *self.secrets.lock() = None;
+        Ok(())
+    }
+
+    /// Where each provider's credentials come from, and then the logins that cannot be used.
+    pub fn logins(&self) -> Vec<Login> {
+        let (catalog, keys) = (self.catalog(), Keys::read(&self.setup));
+        let login = |provider: Provider| {
+            Some(Login { provider: provider.id.into(), source: keys.connection(&provider)?, problem: None })
+        };
+        Provider::all(&self.setup.providers, &catalog).into_iter().filter_map(login).chain(keys.unusable()).collect()
+    }
+
+    /// The variables that hold keys for models, which commands have no business reading.
+    pub fn key_variables(&self) -> Vec<String> {
+        let (catalog, config) = (self.catalog(), self.unfiltered());
+        let mut names = Vec::new();
+        for provider in Provider::all(&config, &catalog) {
+            names.extend(
+                provider.key_variables().into_iter().filter(|name| !provider.shares_variable(name)).map(String::from),
+            );
+        }
+        // Config takes a key from any variable it likes, with `{env:NAME}`.
+        let configured = config.entries.values().filter_map(|entry| entry.options.api_key.as_ref());
+        for key in configured.filter(|key| crate::access::is_secret(&key.0)) {
+            let holders = std::env::vars_os().filter(|(_, value)| *value == *key.0);
+            names.extend(holders.filter_map(|(name, _)| name.into_string().ok()));
+        }
+        names.sort();
+        names.dedup();
+        names
+    }
+
+    /// The values of all known keys, for blanking them in output.
+    pub fn secrets(&self) -> Vec<String> {
+        let find = || Keys::read(&self.setup).secrets(&Provider::all(&self.unfiltered(), &self.catalog()));
+        self.secrets.lock().get_or_insert_with(find).clone()
+    }
+
+    /// Refreshes a catalog that is more than a day old, on a thread that nothing waits for.
+    pub fn refresh_catalog_soon(&self) {
+        self.refresh.call_once(|| {
+            let (source, catalog) = (Source::new(&self.setup.cache), self.catalog.clone());
+            if !source.needs_fetching() {
+                return;
+            }
+            let _ = std::thread::Builder::new().name("catalog".into()).spawn(move || {
+                // Start-up and the first request have the processor and the network to themselves.
+                std::thread::sleep(Duration::from_secs(1));
+                let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+                if runtime.is_ok_and(|runtime| runtime.block_on(source.refresh()).is_ok()) {
+                    *catalog.lock() = None;
+                }
+            });
+        });
+    }
+
+    pub async fn refresh_catalog(&self) -> Result<()> {
+        Source::new(&self.setup.cache).refresh().await?;
+        *self.catalog.lock() = None;
+        Ok(())
+    }
+
+    pub fn catalog_is_stale(&self) -> bool {
+        Source::new(&self.setup.cache).needs_fetching()
+    }
+
+    /// Stops the servers that were started. One that is still loading ends with the process.
+    pub async fn shutdown(&self) {
+        let servers = self.servers.try_lock().map(|mut servers| std::mem::take(&mut *servers)).unwrap_or_default();
+        futures::future::join_all(servers.into_values().map(Server::stop)).await;
+    }
+
+    fn catalog(&self) -> Arc<Catalog> {
+        let open = || {
+            let source = Source::new(&self.setup.cache);
+            source.index_file_if_changed();
+            Arc::new(Catalog::open(&source.copy))
+        };
+        self.catalog.lock().get_or_insert_with(open).clone()
+    }
+
+    fn provider<'a>(&'a self, id: &'a str, catalog: &'a Catalog) -> Result<Provider<'a>> {
+        Provider::find(id, &self.setup.providers, catalog).ok_or_else(|| match self.setup.providers.allows(id) {
+            true => Error::new(
+                ErrorKind::NotFound,
+                format!("There is no provider `{id}`. `lanyard models --all` lists them, and `provider.{id}` in opencode.json adds one."),
+            ),
+            false => Error::new(ErrorKind::Config, format!("The provider {id} is turned off by `enabled_providers` or `disabled_providers`.")),
+        })
+    }
+
+    /// The key of a provider that is turned off is still a secret.
+    fn unfiltered(&self) -> Providers {
+        Providers { entries: self.setup.providers.entries.clone(), ..Providers::default() }
+    }
+}
+
+async fn describe(provider: &Provider<'_>, keys: &Keys, always_list: bool) -> ProviderInfo {
+    let served = served_models(provider, keys).await;
+    let running = served.as_ref().filter(|models| !models.is_empty()).map(|_| "running, needs no key".into());
+    let connected = keys.connection(provider).or(running);
+    let mut models = if connected.is_some() || always_list { provider.models() } else { Default::default() };
+    for (name, window) in served.into_iter().flatten() {
+        let model: &mut ProviderModel = models.entry(name.clone()).or_insert_with(|| provider.model(&name));
+        model.limit.context = window.or(model.limit.context);
+    }
+    ProviderInfo {
+        id: provider.id.into(),
+        name: provider.name().into(),
+        env: provider.key_variables().into_iter().map(Into::into).collect(),
+        connected,
+        models: models.into_iter().map(|(name, model)| profile::info(&model_ref(provider.id, name), &model)).collect(),
+    }
+}
+
+async fn served_models(provider: &Provider<'_>, keys: &Keys) -> Option<Vec<(String, Option<u64>)>> {
+    let known = provider.known.filter(|known| known.local)?;
+    let mut models = local::models(known, &chosen_address(provider)?, keys.find(provider)).await?;
+    models.retain(|(name, _)| provider.allows(name));
+    Some(models)
+}
+
+fn model_ref(provider: &str, model: String) -> ModelRef {
+    ModelRef { provider: provider.into(), model, variant: None }
+}

@@ -1,0 +1,134 @@
+//! Providers that fail, stall, break off or refuse.
+
+use lanyard_model::Request;
+use lanyard_protocol::{ErrorKind, Finish, Part, Role, ToolStatus};
+use lanyard_testkit::assert_has;
+use lanyard_testkit::model::{Item, Reply, fail, raw, say};
+use serde_json::json;
+
+use crate::{KEY, Talk, each_protocol, file, read};
+
+#[tokio::test]
+async fn errors_and_broken_streams_are_retried_and_leave_nothing_behind() {
+    let on = async |model: String| {
+        let mut talk = Talk::new();
+        talk.ask([say("Half").and(read("a")).cut(), fail(429, "Slow down"), fail(529, "Overloaded"), say("Whole.")]);
+        assert_eq!(talk.step(&model).await.parts, [Part::text("Whole.")], "{model}");
+        assert_eq!(talk.progress[1..], ["3/6 Slow down (HTTP 429)", "4/6 Overloaded (HTTP 529)"]);
+    };
+    futures::future::join_all(each_protocol().map(on)).await;
+}
+
+#[tokio::test]
+async fn failures_say_what_happened_and_whether_another_model_might_do() {
+    for (reply, requests, kind, down, wanted) in [
+        (fail(503, "Busy"), 6, ErrorKind::Provider, true, "Chat/m failed after 6 attempts: Busy (HTTP 503)."),
+        (fail(429, "insufficient_quota"), 1, ErrorKind::Provider, true, "credit"),
+        (
+            fail(401, &format!("Incorrect API key {KEY}")),
+            1,
+            ErrorKind::Auth,
+            false,
+            "key [redacted] (HTTP 401). The key came from config",
+        ),
+        (fail(404, "No such model"), 1, ErrorKind::Provider, false, "/v1/chat/completions"),
+        (fail(400, "prompt is too long"), 1, ErrorKind::Overflow, false, "too long"),
+        (
+            Reply { headers: vec![("location".into(), "/elsewhere".into())], ..fail(307, "") },
+            1,
+            ErrorKind::Provider,
+            false,
+            "redirects to /elsewhere",
+        ),
+    ] {
+        let mut talk = Talk::new();
+        talk.ask(vec![reply; 9]);
+        let failure = talk.try_step("Chat/m", Request::default()).await.unwrap_err();
+        assert_eq!(
+            (talk.server.requests().len(), failure.error.kind, failure.down),
+            (requests, kind, down),
+            "{failure:?}"
+        );
+        assert_has(&failure.error.message, wanted);
+        assert!(talk.server.visits().is_empty());
+    }
+}
+
+#[tokio::test]
+async fn a_stalled_stream_times_out() {
+    for setting in ["chunkTimeout", "timeout"] {
+        let mut talk = Talk::with(json!({"p": {"options": {setting: 50}}}));
+        talk.ask([say("Half").stall()]);
+        let failure = talk.try_step("p/m", Request { no_retry: true, ..Request::default() }).await.unwrap_err();
+        assert_has(&failure.error.message, &format!("timed out after 50ms (options.{setting})"));
+    }
+}
+
+#[tokio::test]
+async fn a_reply_that_was_cut_off_runs_no_call() {
+    for model in each_protocol() {
+        let mut talk = Talk::new();
+        talk.ask([read("a").truncated()]);
+        let step = talk.step(&model).await;
+        assert!(matches!(&step.parts[..], [Part::Tool(call)] if call.status == ToolStatus::Failed), "{model}");
+        assert_eq!(step.finish, Finish::Length);
+    }
+}
+
+#[tokio::test]
+async fn llama_cpp_calling_a_cut_off_reply_complete_is_seen_through() {
+    let mut talk = Talk::new();
+    talk.ask([raw(include_str!("../fixtures/llama.cpp/responses-tool-call-truncated.sse"))]);
+    let step = talk.try_step("Responses/m", Request { max_output: Some(16), ..Request::default() }).await.unwrap();
+    assert_eq!(step.finish, Finish::Length);
+}
+
+#[tokio::test]
+async fn a_refused_image_or_setting_is_left_out_from_then_on() {
+    let mut talk = Talk::new();
+    talk.add(Role::User, vec![Part::File(file("image/png"))]);
+    talk.ask([fail(400, "Could not process image"), fail(422, "Unknown field stream_options"), read("a")]);
+    talk.step("Chat/m").await;
+    talk.step("Chat/m").await;
+    let sent = talk.sent();
+    assert!(sent.body.get("stream_options").is_none() && !sent.items.iter().any(|item| matches!(item, Item::Media(_))));
+    assert_eq!(talk.server.requests().len(), 4);
+
+    talk.ask(vec![fail(400, "image stream_options signature"); 9]);
+    assert!(talk.try_step("Chat/m", Request::default()).await.is_err());
+    assert_eq!(talk.server.requests().len(), 5);
+}
+
+#[tokio::test]
+async fn an_overflow_teaches_the_window_of_an_unlisted_model() {
+    let mut talk = Talk::new();
+    talk.ask([fail(400, "This model's maximum context length is 8192 tokens.")]);
+    talk.try_step("Chat/unlisted", Request::default()).await.unwrap_err();
+    let model = talk.models.resolve(&"Chat/unlisted".parse().unwrap(), &|_| {}).await.unwrap();
+    assert_eq!((model.info.context, model.input_limit), (8192, 6144));
+}
+
+#[tokio::test]
+async fn gemini_is_asked_for_the_rest_of_an_unfinished_reply() {
+    let mut talk = Talk::new();
+    let first =
+        json!({"content": {"parts": [{"text": "One, "}]}, "finishReason": "CONTINUATION", "continuationToken": "t"});
+    talk.ask([raw(format!("data: {}\n\n", json!({"candidates": [first]}))), say("two.")]);
+    let step = talk.step("Gemini/m").await;
+    assert_eq!((step.parts, step.finish), (vec![Part::text("One, two.")], Finish::Stop));
+    assert_eq!(talk.sent().body["continuationToken"], "t");
+}
+
+#[tokio::test]
+async fn connections_are_reused() {
+    for model in each_protocol() {
+        let mut talk = Talk::new();
+        for _ in 0..10 {
+            talk.ask([]);
+            talk.step(&model).await;
+        }
+        // A step does not wait for the end of the last stream, so it may open a spare connection.
+        let connections = talk.server.requests().iter().map(|request| request.connection).max().unwrap() + 1;
+        assert!(connections < 10, "{model}: {connections}");
+    }
+}
