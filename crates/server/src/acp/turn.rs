@@ -1,0 +1,226 @@
+//! One prompt, from the editor's content to the reason that the turn stopped.
+
+use std::collections::HashMap;
+
+use agent_client_protocol::v1::schema::{self as acp, ContentBlock, PermissionOptionKind, SessionUpdate, StopReason};
+use futures::StreamExt;
+use lanyard_protocol::command::*;
+use lanyard_protocol::{
+    Answer, Ask, AskId, Client, Error, ErrorKind, Event, Finish, GrantScope, Level, Outcome, QuestionForm, Result,
+    Role, Session, Status,
+};
+use tokio::task::{AbortHandle, JoinSet};
+use tokio_util::sync::CancellationToken;
+
+use super::Editor;
+use super::sessions::{Sessions, announce};
+use super::updates::{Updates, plan};
+use crate::api::invalid;
+use crate::draft::Draft;
+
+pub const COMPACT: &str = "compact";
+
+pub async fn run(
+    sessions: &Sessions,
+    editor: Editor,
+    blocks: Vec<ContentBlock>,
+    cancel: CancellationToken,
+) -> Result<StopReason> {
+    let open = sessions.get(&editor.session)?;
+    let client = &open.project.client;
+    // A second prompt waits for the first one's turn, so that nothing is told twice.
+    let Some(_narrating) = cancel.run_until_cancelled(open.narrator.lock()).await else {
+        return Ok(StopReason::Cancelled);
+    };
+    let session = client.call(GetSession { session: editor.session.clone() }).await?;
+    let mut events = client.subscribe().await?;
+    submit(client, &session, read_blocks(blocks)?).await?;
+
+    let updates = Updates::new(editor.clone(), open.project.root.clone());
+    let mut turn =
+        Turn { client, editor, session, updates, finish: None, requests: JoinSet::new(), asking: HashMap::new() };
+    let mut is_cancelled = false;
+    loop {
+        let event = tokio::select! {
+            event = events.next() => event,
+            () = cancel.cancelled(), if !is_cancelled => {
+                is_cancelled = true;
+                client.call(Interrupt { session: turn.session.id.clone() }).await?;
+                continue;
+            }
+        };
+        let Some(event) = event else {
+            client.call(Interrupt { session: turn.session.id.clone() }).await?;
+            return Err(Error::new(
+                ErrorKind::Internal,
+                "Updates were missed, so the turn was stopped. Load the session again.",
+            ));
+        };
+        if let Some(outcome) = turn.follow(&event).await? {
+            turn.report_usage().await;
+            return if cancel.is_cancelled() { Ok(StopReason::Cancelled) } else { stop_reason(outcome, turn.finish) };
+        }
+    }
+}
+
+fn read_blocks(blocks: Vec<ContentBlock>) -> Result<Draft> {
+    let mut draft = Draft::default();
+    for block in blocks {
+        // Blocks are the pieces of one sentence, so a mention also leaves its address in the text.
+        match block {
+            ContentBlock::Text(text) => draft.text.push_str(&text.text),
+            ContentBlock::Image(image) => {
+                draft.add_base64(image.uri.as_deref().unwrap_or("image"), &image.mime_type, &image.data)?
+            }
+            ContentBlock::ResourceLink(link) => {
+                draft.text.push_str(&format!("[{}]({})", link.name, link.uri));
+                if link.uri.starts_with("file:") {
+                    draft.add_url(&link.name, &link.uri)?;
+                }
+            }
+            ContentBlock::Resource(embedded) => match embedded.resource {
+                acp::EmbeddedResourceResource::TextResourceContents(resource) => {
+                    draft.text.push_str(&format!("<{}>", resource.uri));
+                    draft.add_content(&resource.uri, &resource.text);
+                }
+                acp::EmbeddedResourceResource::BlobResourceContents(resource) => {
+                    draft.add_base64(
+                        &resource.uri,
+                        resource.mime_type.as_deref().unwrap_or_default(),
+                        &resource.blob,
+                    )?;
+                }
+                _ => return Err(invalid("Lanyard cannot read that kind of resource.")),
+            },
+            _ => return Err(invalid("A prompt can hold text, images and files, but no audio.")),
+        }
+    }
+    Ok(draft)
+}
+
+async fn submit(client: &Client, session: &Session, Draft { text, options }: Draft) -> Result<()> {
+    let session = session.id.clone();
+    if let Some(line) = text.trim().strip_prefix('/') {
+        let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+        if client.call(ListCommands {}).await?.iter().any(|command| command.name == name) {
+            let input = Input::Command { name: name.into(), arguments: arguments.trim().into() };
+            return client.call(Prompt { session, input, options }).await.map(drop);
+        }
+        if name == COMPACT {
+            return client.call(Compact { session }).await;
+        }
+    }
+    client.call(Prompt { session, input: Input::Text { text }, options }).await.map(drop)
+}
+
+fn stop_reason(outcome: Outcome, finish: Option<Finish>) -> Result<StopReason> {
+    match (outcome, finish) {
+        (Outcome::Interrupted, _) => Ok(StopReason::Cancelled),
+        (_, Some(Finish::Refusal)) => Ok(StopReason::Refusal),
+        (Outcome::Failed { error }, _) if error.kind == ErrorKind::Budget => Ok(StopReason::MaxTurnRequests),
+        (Outcome::Failed { error }, _) => Err(error),
+        (Outcome::Done, Some(Finish::Length)) => Ok(StopReason::MaxTokens),
+        (Outcome::Done, _) => Ok(StopReason::EndTurn),
+    }
+}
+
+struct Turn<'a> {
+    client: &'a Client,
+    editor: Editor,
+    /// As the editor last heard of it.
+    session: Session,
+    updates: Updates,
+    finish: Option<Finish>,
+    /// Permission requests that the editor has not answered. Ending the task withdraws the request.
+    requests: JoinSet<()>,
+    asking: HashMap<AskId, AbortHandle>,
+}
+
+impl Turn<'_> {
+    async fn follow(&mut self, event: &Event) -> Result<Option<Outcome>> {
+        let is_own = event.session() == Some(&self.session.id);
+        match event {
+            Event::Asked { ask } if ask.root == self.session.id => self.ask(ask),
+            Event::Answered { ask, .. } => self.asking.remove(ask).iter().for_each(AbortHandle::abort),
+            Event::Questioned { form } if form.root == self.session.id => self.put_questions(form).await,
+            Event::Notice { session, level, text } if is_own || session.is_none() => self.editor.notice(*level, text),
+            Event::Part { message, part, .. } if !is_own => self.updates.subagent_part(message, part),
+            _ if !is_own => {}
+            Event::Message { message } if message.role == Role::Assistant => {
+                self.finish = message.finish;
+                self.updates.step(message);
+            }
+            Event::Part { message, index, part, .. } => self.updates.part(message, *index, part),
+            Event::Delta { message, index, text, .. } => self.updates.delta(message, *index, text),
+            Event::Status { status: Status::Retry { attempt, of, reason, .. }, .. } => {
+                self.editor.notice(Level::Warning, &format!("{reason} Trying again ({attempt} of {of})."));
+            }
+            Event::SessionUpdated { session } => self.session_changed(session).await?,
+            Event::TurnEnded { outcome, .. } => return Ok(Some(outcome.clone())),
+            _ => {}
+        }
+        Ok(None)
+    }
+
+    async fn session_changed(&mut self, session: &Session) -> Result<()> {
+        let before = std::mem::replace(&mut self.session, session.clone());
+        if session.todos != before.todos {
+            self.editor.update(plan(&session.todos));
+        }
+        if session.title != before.title {
+            self.editor
+                .update(SessionUpdate::SessionInfoUpdate(acp::SessionInfoUpdate::new().title(session.title.clone())));
+        }
+        if session.agent != before.agent || (before.model.is_some() && session.model != before.model) {
+            announce(&self.editor, self.client, session).await?;
+        }
+        Ok(())
+    }
+
+    fn ask(&mut self, ask: &Ask) {
+        let grants: Vec<&str> = ask.findings.iter().filter_map(|finding| finding.grant.as_deref()).collect();
+        let always = format!("Allow {} for this session", grants.join(", "));
+        let options = [
+            Some(acp::PermissionOption::new("once", "Allow once", PermissionOptionKind::AllowOnce)),
+            (!grants.is_empty())
+                .then(|| acp::PermissionOption::new("always", always, PermissionOptionKind::AllowAlways)),
+            Some(acp::PermissionOption::new("reject", "Reject", PermissionOptionKind::RejectOnce)),
+        ];
+        let options = options.into_iter().flatten().collect();
+        let request = acp::RequestPermissionRequest::new(self.session.id.0.clone(), self.updates.asked(ask), options);
+        let response = self.editor.connection.send_request(request).block_task();
+        let (client, id) = (self.client.clone(), ask.id.clone());
+        let task = self.requests.spawn(async move {
+            // Anything but a plain yes is a no: a cancel, an error, an option that was not offered.
+            let answer = match response.await.map(|response| response.outcome) {
+                Ok(acp::RequestPermissionOutcome::Selected(chosen)) if &*chosen.option_id.0 == "once" => Answer::Once,
+                Ok(acp::RequestPermissionOutcome::Selected(chosen)) if &*chosen.option_id.0 == "always" => {
+                    Answer::Always { scope: GrantScope::Session, patterns: Vec::new() }
+                }
+                _ => Answer::Reject { note: None },
+            };
+            // It fails only if the ask has gone meanwhile.
+            let _ = client.call(AnswerAsk { ask: id, answer }).await;
+        });
+        self.asking.insert(ask.id.clone(), task);
+    }
+
+    /// The questions go into the conversation and the turn stops, so that the next prompt answers them.
+    async fn put_questions(&mut self, form: &QuestionForm) {
+        for question in &form.questions {
+            let options = question.options.iter().map(|option| format!("\n- {}: {}", option.label, option.description));
+            self.editor.say(&format!("\n\n{}\n{}", question.question, options.collect::<String>()));
+        }
+        let reply = "The user sees these questions and will answer in their next message. End your turn now.";
+        let answers = Some(form.questions.iter().map(|_| vec![reply.to_owned()]).collect());
+        let _ = self.client.call(AnswerQuestion { question: form.id.clone(), answers }).await;
+    }
+
+    async fn report_usage(&self) {
+        if let Ok(context) = self.client.call(ShowContext { session: self.session.id.clone() }).await {
+            let usage =
+                acp::UsageUpdate::new(context.used, context.window).cost(acp::Cost::new(self.session.cost, "USD"));
+            self.editor.update(SessionUpdate::UsageUpdate(usage));
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! Messages and tool calls as an editor shows them.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use agent_client_protocol::v1::schema::{
+    self as acp, ContentBlock, SessionUpdate, ToolCallContent, ToolCallStatus, ToolKind,
+};
+use lanyard_protocol::{
+    Ask, FileChange, FileDiff, Message, MessageId, Part, Preview, Role, Todo, TodoStatus, ToolCall, ToolStatus,
+};
+
+use super::Editor;
+
+/// An editor appends what it is told, so this remembers what that was.
+pub struct Updates {
+    editor: Editor,
+    root: PathBuf,
+    /// The kind of each text of the step under way that has been streamed, by its index.
+    streamed: HashMap<usize, fn(acp::ContentChunk) -> SessionUpdate>,
+    calls: HashMap<String, ToolStatus>,
+}
+
+impl Updates {
+    pub fn new(editor: Editor, root: PathBuf) -> Self {
+        Self { editor, root, streamed: HashMap::new(), calls: HashMap::new() }
+    }
+
+    pub fn replay(&mut self, message: &Message) {
+        if message.role == Role::Assistant {
+            return self.step(message);
+        }
+        for part in &message.parts {
+            let content = match part {
+                Part::Text { text, .. } => text.as_str().into(),
+                Part::File(file) if file.mime.starts_with("image/") => {
+                    ContentBlock::Image(acp::ImageContent::new(&file.base64, &file.mime))
+                }
+                _ => continue,
+            };
+            self.editor.update(SessionUpdate::UserMessageChunk(chunk(&message.id, content)));
+        }
+    }
+
+    /// Tells what is new in a step that has been sent whole.
+    pub fn step(&mut self, step: &Message) {
+        let has_told_text = !self.streamed.is_empty();
+        for (index, part) in step.parts.iter().enumerate() {
+            if matches!(part, Part::Tool(_)) || !has_told_text {
+                self.part(&step.id, index, part);
+            }
+        }
+        if step.completed.is_some() || step.parts.is_empty() {
+            self.streamed.clear();
+        }
+    }
+
+    pub fn part(&mut self, message: &MessageId, index: usize, part: &Part) {
+        let (kind, text): (fn(_) -> _, _) = match part {
+            Part::Text { text, .. } => (SessionUpdate::AgentMessageChunk, text),
+            Part::Reasoning { text, .. } => (SessionUpdate::AgentThoughtChunk, text),
+            Part::Tool(call) => return self.call(message, call),
+            _ => return,
+        };
+        self.streamed.insert(index, kind);
+        self.delta(message, index, text);
+    }
+
+    pub fn delta(&self, message: &MessageId, index: usize, text: &str) {
+        if let Some(kind) = self.streamed.get(&index).filter(|_| !text.is_empty()) {
+            self.editor.update(kind(chunk(message, text.into())));
+        }
+    }
+
+    /// A subagent's calls are shown only if they have asked for permission.
+    pub fn subagent_part(&mut self, message: &MessageId, part: &Part) {
+        if let Part::Tool(call) = part
+            && self.calls.contains_key(&call_id(message, &call.id))
+        {
+            self.call(message, call);
+        }
+    }
+
+    /// The call as a permission request shows it.
+    pub fn asked(&mut self, ask: &Ask) -> acp::ToolCallUpdate {
+        let id = call_id(&ask.message, &ask.call);
+        let title = title(&ask.tool, &ask.title);
+        if self.calls.insert(id.clone(), ToolStatus::Asking).is_none() {
+            self.editor.update(SessionUpdate::ToolCall(acp::ToolCall::new(id.clone(), &title).kind(kind(&ask.tool))));
+        }
+        let mut content = match &ask.preview {
+            Preview::None => Vec::new(),
+            Preview::Diff { files } => diffs(&self.root, files),
+            Preview::Command { line: text } | Preview::Text { text } => vec![verbatim(text)],
+        };
+        let reasons: Vec<&str> = ask.findings.iter().map(|finding| finding.reason.as_str()).collect();
+        content.push(verbatim(&reasons.join("\n")));
+        let fields =
+            acp::ToolCallUpdateFields::new().title(title).kind(kind(&ask.tool)).status(ToolCallStatus::Pending);
+        acp::ToolCallUpdate::new(id, fields.content(content))
+    }
+
+    fn call(&mut self, message: &MessageId, call: &ToolCall) {
+        // A call that the model is still writing has no id yet.
+        if call.id.is_empty() {
+            return;
+        }
+        let id = call_id(message, &call.id);
+        let before = self.calls.insert(id.clone(), call.status);
+        if before == Some(call.status) {
+            return;
+        }
+        let status = match call.status {
+            ToolStatus::Pending | ToolStatus::Asking => ToolCallStatus::Pending,
+            ToolStatus::Running => ToolCallStatus::InProgress,
+            ToolStatus::Completed => ToolCallStatus::Completed,
+            ToolStatus::Failed | ToolStatus::Refused | ToolStatus::Interrupted => ToolCallStatus::Failed,
+        };
+        let mut content = diffs(&self.root, &call.detail.diffs);
+        content.extend((!call.output.is_empty()).then(|| verbatim(&call.output)));
+        let named = ["filePath", "path"].into_iter().filter_map(|key| call.input[key].as_str()).map(Path::new);
+        let named = named.filter(|path| path.is_absolute() && call.detail.diffs.is_empty()).map(Into::into);
+        let paths = call.detail.diffs.iter().map(|diff| self.root.join(&diff.path)).chain(named);
+        let locations: Vec<_> = paths.map(acp::ToolCallLocation::new).collect();
+        let title = title(&call.name, &call.title);
+        self.editor.update(if before.is_none() {
+            let shown = acp::ToolCall::new(id, title).name(&*call.name).kind(kind(&call.name)).status(status);
+            SessionUpdate::ToolCall(shown.content(content).locations(locations).raw_input(call.input.clone()))
+        } else {
+            // No content leaves the preview of a permission request in place.
+            let content = Some(content).filter(|content| !content.is_empty());
+            let fields = acp::ToolCallUpdateFields::new().title(title).status(status).content(content);
+            SessionUpdate::ToolCallUpdate(acp::ToolCallUpdate::new(
+                id,
+                fields.locations(locations).raw_input(call.input.clone()),
+            ))
+        });
+    }
+}
+
+fn chunk(message: &MessageId, content: ContentBlock) -> acp::ContentChunk {
+    acp::ContentChunk::new(content).message_id(acp::MessageId::new(message.as_str()))
+}
+
+/// Some providers number their calls afresh in each step.
+fn call_id(message: &MessageId, call: &str) -> String {
+    format!("{message}:{call}")
+}
+
+fn title(tool: &str, title: &str) -> String {
+    let title = lanyard_protocol::text::printable(title);
+    if tool == "bash" && !title.is_empty() { title.into() } else { format!("{tool} {title}").trim_end().into() }
+}
+
+fn kind(tool: &str) -> ToolKind {
+    match tool {
+        "read" | "skill" => ToolKind::Read,
+        "edit" | "write" | "apply_patch" => ToolKind::Edit,
+        "glob" | "grep" | "lsp" => ToolKind::Search,
+        "bash" => ToolKind::Execute,
+        "webfetch" | "websearch" => ToolKind::Fetch,
+        "task" | "todowrite" => ToolKind::Think,
+        _ => ToolKind::Other,
+    }
+}
+
+/// Editors draw content as Markdown, so it goes in a fence that nothing in it can close.
+fn verbatim(text: &str) -> ToolCallContent {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}\n{}\n{fence}", lanyard_protocol::text::printable(text.trim_end())).into()
+}
+
+/// Editors want the text before and after, which a patch holds for each of its hunks.
+fn diffs(root: &Path, files: &[FileDiff]) -> Vec<ToolCallContent> {
+    let of_file = |file: &FileDiff| -> Vec<ToolCallContent> {
+        let diff = |(old, new)| {
+            acp::Diff::new(root.join(&file.path), new).old_text(Some(old).filter(|_| file.change != FileChange::Added))
+        };
+        hunks(&file.patch).into_iter().map(diff).map(Into::into).collect()
+    };
+    files.iter().flat_map(of_file).collect()
+}
+
+fn hunks(patch: &str) -> Vec<(String, String)> {
+    let mut hunks: Vec<(String, String)> = Vec::new();
+    let mut lines = patch.split_inclusive('\n').peekable();
+    while let Some(line) = lines.next() {
+        if line.starts_with("@@") {
+            hunks.push(Default::default());
+        }
+        let (Some((old, new)), Some((sign, text))) = (hunks.last_mut(), line.split_at_checked(1)) else { continue };
+        let lacks_newline = lines.peek().is_some_and(|next| next.starts_with('\\'));
+        let text = text.strip_suffix('\n').filter(|_| lacks_newline).unwrap_or(text);
+        for (side, own_sign) in [(old, "-"), (new, "+")] {
+            if sign == " " || sign == own_sign {
+                side.push_str(text);
+            }
+        }
+    }
+    hunks
+}
+
+pub fn plan(todos: &[Todo]) -> SessionUpdate {
+    let entry = |todo: &Todo| {
+        let priority = match todo.priority.as_str() {
+            "high" => acp::PlanEntryPriority::High,
+            "low" => acp::PlanEntryPriority::Low,
+            _ => acp::PlanEntryPriority::Medium,
+        };
+        let status = match todo.status {
+            TodoStatus::Pending => acp::PlanEntryStatus::Pending,
+            TodoStatus::InProgress => acp::PlanEntryStatus::InProgress,
+            TodoStatus::Completed => acp::PlanEntryStatus::Completed,
+            TodoStatus::Cancelled => return None,
+        };
+        Some(acp::PlanEntry::new(&todo.content, priority, status))
+    };
+    SessionUpdate::Plan(acp::Plan::new(todos.iter().filter_map(entry).collect()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_patch_gives_the_text_before_and_after_each_hunk() {
+        let patch = "--- a\n+++ a\n@@ -1,2 +1,2 @@\n keep\r\n--- old\n+語\n@@ -9 +9 @@\n-end\n\\ No newline at end of file\n+end\n";
+        let expected = [("keep\r\n-- old\n", "keep\r\n語\n"), ("end", "end\n")];
+        assert_eq!(hunks(patch), expected.map(|(old, new)| (old.to_owned(), new.to_owned())));
+    }
+
+    #[test]
+    fn output_cannot_close_its_fence() {
+        assert_eq!(verbatim("```\n# big"), "````\n```\n# big\n````".into());
+    }
+}

@@ -1,0 +1,142 @@
+//! The open projects. Each has one task that translates and encodes its events once, for all clients.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+
+use bytes::Bytes;
+use futures::StreamExt;
+use lanyard_protocol::command::Describe;
+use lanyard_protocol::{Client, Error, ErrorKind, Event, Events, Result, SessionId};
+use lanyard_transcript::opencode::{self, Place, Translator};
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::Serialize;
+use tokio::sync::mpsc;
+
+use crate::Engines;
+use crate::feed::Feed;
+
+/// A project stays open until the server stops, with its database, index and programs.
+const MAX_PROJECTS: usize = 256;
+
+pub struct Projects {
+    engines: Arc<dyn Engines>,
+    pub default_directory: PathBuf,
+    open: tokio::sync::Mutex<HashMap<PathBuf, Arc<Project>>>,
+    /// The events of all projects.
+    pub feed: Arc<Feed>,
+}
+
+pub struct Project {
+    pub client: Client,
+    pub id: String,
+    pub place: Place,
+    pub feed: Feed,
+    watchers: Mutex<HashMap<SessionId, Vec<mpsc::UnboundedSender<Arc<Event>>>>>,
+}
+
+/// An event with the project that it happened in.
+#[derive(Serialize, JsonSchema)]
+pub struct GlobalEvent<'a> {
+    pub directory: &'a Path,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<&'a str>,
+    pub payload: &'a opencode::Event,
+}
+
+impl Projects {
+    pub fn new(engines: Arc<dyn Engines>, default_directory: PathBuf) -> Self {
+        Self { engines, default_directory, open: Default::default(), feed: Arc::default() }
+    }
+
+    pub async fn get(&self, directory: Option<&Path>) -> Result<Arc<Project>> {
+        let directory = canonical_directory(&self.default_directory.join(directory.unwrap_or(Path::new(""))))?;
+        let mut open = self.open.lock().await;
+        if let Some(project) = open.get(&directory) {
+            return Ok(project.clone());
+        }
+        if open.len() >= MAX_PROJECTS {
+            let message = format!("This server has {MAX_PROJECTS} directories open, its limit. Start another.");
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
+        let client = self.engines.open(&directory).await?;
+        let events = client.subscribe().await?;
+        let (id, place) = identify(&client).await?;
+        let project = Arc::new(Project { client, id, place, feed: Feed::default(), watchers: Mutex::default() });
+        tokio::spawn(relay(Arc::downgrade(&project), events, self.feed.clone()));
+        open.insert(directory, project.clone());
+        Ok(project)
+    }
+
+    pub async fn all(&self) -> Vec<Arc<Project>> {
+        self.open.lock().await.values().cloned().collect()
+    }
+}
+
+pub fn canonical_directory(directory: &Path) -> Result<PathBuf> {
+    let invalid =
+        || Error::new(ErrorKind::Invalid, format!("{} is not a directory on the server.", directory.display()));
+    directory.canonicalize().ok().filter(|directory| directory.is_dir()).ok_or_else(invalid)
+}
+
+/// A project's id and where it is.
+pub async fn identify(client: &Client) -> Result<(String, Place)> {
+    let project = client.call(Describe {}).await?;
+    Ok((project.id, Place { cwd: project.directory, root: project.root }))
+}
+
+impl Project {
+    /// A session's whole messages, statuses and outcomes from now on, each after clients have been sent
+    /// it. The channel closes if events were missed.
+    pub fn watch(&self, session: &SessionId) -> mpsc::UnboundedReceiver<Arc<Event>> {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        let mut watchers = self.watchers.lock();
+        watchers.retain(|_, senders| senders.iter().any(|sender| !sender.is_closed()));
+        watchers.entry(session.clone()).or_default().push(sender);
+        receiver
+    }
+
+    fn tell_watchers(&self, event: &Arc<Event>) {
+        if matches!(**event, Event::Message { .. } | Event::Status { .. } | Event::TurnEnded { .. })
+            && let Some(session) = event.session()
+            && let Some(senders) = self.watchers.lock().get_mut(session)
+        {
+            senders.retain(|sender| sender.send(event.clone()).is_ok());
+        }
+    }
+}
+
+async fn relay(project: Weak<Project>, mut events: Events, global: Arc<Feed>) {
+    let mut translator = None;
+    loop {
+        let event = events.next().await;
+        let Some(project) = project.upgrade() else { return };
+        let Some(event) = event else {
+            // The engine has dropped this subscriber, so nobody downstream may think they saw it all.
+            let again = project.client.subscribe().await;
+            project.feed.break_off();
+            global.break_off();
+            project.watchers.lock().clear();
+            let Ok(again) = again else { return };
+            (events, translator) = (again, None);
+            continue;
+        };
+        let translator = translator.get_or_insert_with(|| Translator::new(project.id.clone(), project.place.clone()));
+        for payload in &translator.translate(&event) {
+            project.feed.send(|| frame(payload));
+            global.send(|| frame(&GlobalEvent { directory: &project.place.cwd, project: Some(&project.id), payload }));
+        }
+        project.tell_watchers(&event);
+        // Clients' connections get their turn during a burst, or a quick client would look slow.
+        tokio::task::consume_budget().await;
+    }
+}
+
+/// One server-sent event. Compact JSON has no line breaks, so text cannot start a field of its own.
+pub fn frame(data: &impl Serialize) -> Bytes {
+    match serde_json::to_string(data) {
+        Ok(json) => ["data: ", &json, "\n\n"].concat().into(),
+        Err(_) => Bytes::from_static(b": an event held a path that is not UTF-8\n\n"),
+    }
+}
