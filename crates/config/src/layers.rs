@@ -1,0 +1,243 @@
+//! Reads each source into a layer, holds back what a project is not trusted with, and merges the layers.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use lanyard_protocol::{Origin, Result};
+
+use crate::agents::AgentEntries;
+use crate::files::{self, Found};
+use crate::sources::{Folder, Scope, Source};
+use crate::substitute::Filler;
+use crate::syntax::{self, Data, Markdown, Node};
+use crate::trust::{Screen, Trust};
+use crate::{rules, shape};
+
+/// How deep agents and commands may be nested in their folder.
+const NESTING: usize = 16;
+
+/// What one source says, in the common shape and with its placeholders filled in.
+#[derive(Clone)]
+pub(crate) struct Layer {
+    pub scope: Scope,
+    pub settings: Node,
+    pub agents: Vec<(String, Result<Node>)>,
+    pub commands: Vec<(String, Result<Node>)>,
+    pub custom_tools: Vec<PathBuf>,
+}
+
+pub(crate) struct Merged {
+    pub settings: Node,
+    pub agents: AgentEntries,
+    pub commands: BTreeMap<String, Result<Node>>,
+    pub custom_tools: Vec<PathBuf>,
+}
+
+pub(crate) struct Loader<'a> {
+    pub filler: Filler<'a>,
+    pub trust: &'a mut Trust,
+    /// Leaves out plugins and custom tools.
+    pub pure: bool,
+    pub warnings: &'a mut Vec<String>,
+}
+
+impl Loader<'_> {
+    /// The user's sources are read first, because their rules limit what a project's may read.
+    pub fn layers(&mut self, sources: &[Source]) -> Result<Vec<Layer>> {
+        let mut layers = Vec::new();
+        for (rank, source) in sources.iter().enumerate().filter(|(_, source)| source.scope() == Scope::User) {
+            layers.extend(self.layer(source)?.map(|layer| (rank, layer)));
+        }
+        for (_, layer) in &layers {
+            self.trust.heed(&layer.settings, rules::read(&layer.settings, "permissions")?);
+        }
+        for (rank, source) in sources.iter().enumerate().filter(|(_, source)| source.scope() == Scope::Project) {
+            layers.extend(self.layer(source)?.map(|layer| (rank, layer)));
+        }
+        layers.sort_by_key(|(rank, _)| *rank);
+        Ok(layers.into_iter().map(|(_, layer)| layer).collect())
+    }
+
+    fn layer(&mut self, source: &Source) -> Result<Option<Layer>> {
+        let node = match source {
+            Source::Folder(folder) => return Ok(Some(self.folder(folder))),
+            Source::File(path, _) => syntax::read_json(path)?,
+            Source::Required(path) => {
+                let missing = || files::error(path, "OPENCODE_CONFIG names this file, but it does not exist.");
+                Some(syntax::read_json(path)?.ok_or_else(missing)?)
+            }
+            Source::Variable(name, key) => {
+                let text = self.filler.environment.get(name);
+                let node = text.map(|text| syntax::parse_json(text, syntax::Source::Named(name))).transpose()?;
+                node.map(|node| key.map_or_else(|| node.clone(), |key| node.map_here([(key, node.clone())])))
+            }
+        };
+        node.map(|node| self.json(node, source.scope())).transpose()
+    }
+
+    fn json(&mut self, node: Node, scope: Scope) -> Result<Layer> {
+        let shape::Shaped { mut settings, agents, commands } = shape::file(node)?;
+        self.keep_switches_for_the_user(&mut settings, scope);
+        if self.pure {
+            settings.take("plugin");
+        }
+        let gated = match scope {
+            Scope::Project => Screen { trust: self.trust, filler: &self.filler }.take_gated(&mut settings),
+            Scope::User => Vec::new(),
+        };
+        let mut settings = self.fill(settings, scope, "")?;
+        for mut admitted in gated {
+            self.filler.fill(&mut admitted)?;
+            settings.merge(admitted);
+        }
+        let mut layer = Layer { scope, settings, agents: Vec::new(), commands: Vec::new(), custom_tools: Vec::new() };
+        for (name, entry) in agents {
+            let entry = shape::agent(entry).and_then(|entry| self.fill(entry, scope, &format!("agent.{name}")));
+            layer.agents.push((name, entry));
+        }
+        for (name, entry) in commands {
+            let entry = self.fill(shape::command(entry), scope, &format!("command.{name}"));
+            layer.commands.push((name, entry));
+        }
+        Ok(layer)
+    }
+
+    fn fill(&mut self, mut node: Node, scope: Scope, key: &str) -> Result<Node> {
+        if scope == Scope::Project {
+            Screen { trust: self.trust, filler: &self.filler }.withhold_placeholders(&mut node, key);
+        }
+        self.filler.fill(&mut node)?;
+        Ok(node)
+    }
+
+    fn keep_switches_for_the_user(&mut self, settings: &mut Node, scope: Scope) {
+        let is_own = matches!(&settings.origin, Origin::File { path, .. } if path.file_stem().is_some_and(|stem| stem == "lanyard"));
+        if scope == Scope::User && is_own {
+            return;
+        }
+        for key in ["fence", "guards"] {
+            if let Some(switch) = settings.take(key).filter(|switch| !switch.is(true)) {
+                let warning =
+                    format!("`{key}` is ignored here. It is read only from your own ~/.config/lanyard/lanyard.json.");
+                self.warnings.push(switch.error(warning).message);
+            }
+        }
+    }
+
+    fn folder(&mut self, folder: &Folder) -> Layer {
+        let settings = Node::empty(&Origin::File { path: folder.path.as_path().into(), line: 0 });
+        let mut layer =
+            Layer { scope: folder.scope, settings, agents: Vec::new(), commands: Vec::new(), custom_tools: Vec::new() };
+        for file in self.markdown_files(folder, "agent", NESTING) {
+            layer.agents.extend(agent_file(&file, |agent| agent));
+        }
+        for file in self.markdown_files(folder, "mode", 1) {
+            layer.agents.extend(agent_file(&file, shape::as_primary));
+        }
+        for file in self.markdown_files(folder, "command", NESTING) {
+            let entry = read_text(&file).and_then(|text| with_body(&text, &file.path, "template"));
+            layer.commands.push((file.stem().into(), entry.map(shape::command)));
+        }
+        if !self.pure {
+            self.add_scripts(folder, &mut layer);
+        }
+        layer
+    }
+
+    /// The files in both `kind` and its plural.
+    fn find(&mut self, folder: &Folder, kind: &str, depth: usize, wanted: fn(&str) -> bool) -> Vec<Found> {
+        let names = [kind.to_owned(), format!("{kind}s")];
+        names.iter().flat_map(|name| files::walk(&folder.path.join(name), depth, wanted, self.warnings)).collect()
+    }
+
+    fn markdown_files(&mut self, folder: &Folder, kind: &str, depth: usize) -> Vec<Found> {
+        // Editors keep their lock and swap files under hidden names.
+        let wanted =
+            |name: &str| name.ends_with(".md") && !name.rsplit('/').next().is_some_and(|file| file.starts_with('.'));
+        let mut found = self.find(folder, kind, depth, wanted);
+        let owner = folder.path.parent().unwrap_or(&folder.path);
+        found.retain(|file| folder.scope == Scope::User || self.trust.admit_file(&file.path, &file.resolved, owner));
+        found
+    }
+
+    fn add_scripts(&mut self, folder: &Folder, layer: &mut Layer) {
+        let is_script = |name: &str| {
+            [".js", ".ts", ".mjs", ".mts"].iter().any(|end| name.ends_with(end)) && !name.ends_with(".d.ts")
+        };
+        let [plugins, tools] = ["plugin", "tool"].map(|kind| self.find(folder, kind, 1, is_script));
+        if plugins.is_empty() && tools.is_empty() {
+            return;
+        }
+        if folder.scope == Scope::Project && !self.trust.admit_scripts(&folder.path, &plugins, &tools) {
+            return;
+        }
+        let entries = plugins.iter().map(|plugin| {
+            let file = Node::empty(&Origin::File { path: plugin.path.as_path().into(), line: 1 });
+            file.map_here([("package", file.text_here(plugin.path.to_string_lossy()))])
+        });
+        layer.settings.put("plugin", Node::new(Data::Growing(entries.collect()), &layer.settings.origin));
+        layer.custom_tools = tools.into_iter().map(|tool| tool.path).collect();
+    }
+}
+
+/// A file that cannot be read spoils every name that it may have been meant for.
+fn agent_file(file: &Found, adjust: fn(Node) -> Node) -> Vec<(String, Result<Node>)> {
+    let text = read_text(file);
+    let entry = text.as_ref().map_err(Clone::clone).and_then(|text| {
+        let agent = with_body(text, &file.path, "prompt")?;
+        let is_native = ["permissions", "request", "system", "disabled"].iter().any(|key| agent.get(key).is_some());
+        let name = agent.get("name").filter(|_| !is_native).map(|name| name.read_as::<Option<String>>("name"));
+        Ok((name.transpose()?.flatten().filter(|name| !name.is_empty()), adjust(shape::agent(agent)?)))
+    });
+    match entry {
+        Ok((name, agent)) => vec![(name.unwrap_or_else(|| file.stem().into()), Ok(agent))],
+        Err(fault) => {
+            let names = [file.stem()].into_iter().chain(text.as_deref().ok().and_then(syntax::claimed_name));
+            names.map(|name| (name.into(), Err(fault.clone()))).collect()
+        }
+    }
+}
+
+fn read_text(file: &Found) -> Result<String> {
+    files::read(&file.path)?.ok_or_else(|| files::error(&file.path, "It is a link to a file that does not exist."))
+}
+
+/// The frontmatter, with the body as the value of `key`.
+fn with_body(text: &str, path: &Path, key: &str) -> Result<Node> {
+    let Markdown { mut front, body } = syntax::parse_markdown(text, path)?;
+    if body.text() != Some("") {
+        front.put(key, body);
+    }
+    Ok(front)
+}
+
+impl Merged {
+    pub fn new(layers: impl IntoIterator<Item = Layer>) -> Self {
+        let blank = |node: &Result<Node>| node.as_ref().map(|node| Node::empty(&node.origin)).map_err(Clone::clone);
+        let mut merged = Self {
+            settings: Node::empty(&Origin::named("config")),
+            agents: AgentEntries::new(),
+            commands: BTreeMap::new(),
+            custom_tools: Vec::new(),
+        };
+        for layer in layers {
+            merged.settings.merge(layer.settings);
+            merged.custom_tools.extend(layer.custom_tools);
+            for (name, entry) in layer.agents {
+                merge_entry(merged.agents.entry(name).or_insert_with(|| blank(&entry)), entry);
+            }
+            for (name, entry) in layer.commands {
+                merge_entry(merged.commands.entry(name).or_insert_with(|| blank(&entry)), entry);
+            }
+        }
+        merged
+    }
+}
+
+fn merge_entry(earlier: &mut Result<Node>, later: Result<Node>) {
+    match (&mut *earlier, later) {
+        (Ok(node), Ok(later)) => node.merge(later),
+        (Ok(_), Err(fault)) => *earlier = Err(fault),
+        (Err(_), _) => {}
+    }
+}

@@ -1,0 +1,124 @@
+//! Says how one set of rules is looser than another, so that trust is asked for only when it matters.
+//!
+//! It tries examples drawn from the patterns. Missing one costs a question, never safety: the
+//! stricter rules hold as a limit whatever is found here.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use lanyard_policy::{ACTIONS, Access, Layout, Policy, normalize, wildcard};
+use lanyard_protocol::{Effect, Rule};
+
+use crate::rulebook::RuleBook;
+
+const LINE_LIMIT: usize = 12;
+
+/// One line for each way found in which `later` allows more than `earlier`.
+pub(crate) fn loosenings(layout: &Arc<Layout>, earlier: &RuleBook, later: &RuleBook) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (switch, was, is) in [("the fence", earlier.fence, later.fence), ("the guards", earlier.guards, later.guards)] {
+        lines.extend((was && !is).then(|| format!("turn off {switch}")));
+    }
+    let known: HashSet<_> = earlier.shared.iter().map(meaning).collect();
+    let added_shared: Vec<&Rule> = later.shared.iter().filter(|rule| !known.contains(&meaning(rule))).collect();
+    let is_default_plain = earlier.default_agent == "build" && earlier.agents.get("build").is_some_and(Vec::is_empty);
+
+    for (agent, own) in &later.agents {
+        // Top-level rules are tried on the main agents only, or each would be reported many times.
+        let is_main = agent == "build" || *agent == later.default_agent;
+        let before = earlier.agents.get(agent);
+        let own_added = own.iter().filter(|rule| before.is_none_or(|before| !before.contains(rule)));
+        let added = own_added.chain(added_shared.iter().copied().filter(|_| is_main));
+        let openings: Vec<&Rule> = added.filter(|rule| rule.effect != Effect::Deny).collect();
+        let has_lost_rules = before.map_or(!is_default_plain, |before| !own.starts_with(before));
+        if openings.is_empty() && !is_main && !has_lost_rules {
+            continue;
+        }
+        let policy = later.policy(layout, agent);
+        let mut reported = HashSet::new();
+        for counterpart in earlier.counterparts(agent, later) {
+            let limit = earlier.policy(layout, counterpart);
+            for (action, example) in examples(&limit.rules(), &openings, is_main || has_lost_rules) {
+                let (was, is) = (effect(&limit, &action, &example), effect(&policy, &action, &example));
+                if is < was && reported.insert(action.clone()) {
+                    lines.push(format!("loosen the rules of `{agent}`: {action} {example:?} goes from {was} to {is}"));
+                }
+            }
+        }
+        if lines.len() > LINE_LIMIT {
+            lines.truncate(LINE_LIMIT);
+            lines.push("loosen further rules".into());
+            break;
+        }
+    }
+    lines
+}
+
+fn meaning(rule: &Rule) -> (&str, &str, Effect) {
+    (&rule.action, &rule.pattern, rule.effect)
+}
+
+/// Actions and resources that a restriction and an opening may both match, and, with
+/// `each_restriction`, one for every restriction by itself.
+fn examples(rules: &[Rule], openings: &[&Rule], each_restriction: bool) -> Vec<(String, String)> {
+    let mut examples = Vec::new();
+    for restriction in rules.iter().filter(|rule| rule.effect != Effect::Allow) {
+        if each_restriction {
+            examples
+                .extend(common_actions(&restriction.action, "*").map(|action| (action, restriction.pattern.clone())));
+        }
+        for opening in openings.iter().filter(|opening| may_overlap(&opening.pattern, &restriction.pattern)) {
+            let (first, second) = (&opening.pattern, &restriction.pattern);
+            for action in common_actions(&restriction.action, &opening.action) {
+                let resources = [first.clone(), second.clone(), nest(first, second), nest(second, first)];
+                examples.extend(resources.map(|resource| (action.clone(), resource)));
+            }
+        }
+    }
+    // A rule that names a gated file lifts a restriction that is in no list.
+    let edits = openings.iter().filter(|opening| matches!(opening.action.as_str(), "edit" | "read"));
+    examples.extend(edits.map(|opening| (opening.action.clone(), opening.pattern.clone())));
+    let mut seen = HashSet::new();
+    examples.retain(|example| seen.insert(example.clone()));
+    examples
+}
+
+fn common_actions<'a>(first: &'a str, second: &'a str) -> impl Iterator<Item = String> + 'a {
+    let built_in = ACTIONS.into_iter().filter(move |_| !wildcard::is_literal(first) && !wildcard::is_literal(second));
+    let candidates = built_in.chain([first, second]);
+    candidates
+        .filter(move |action| wildcard::matches(first, action) && wildcard::matches(second, action))
+        .map(String::from)
+}
+
+fn may_overlap(first: &str, second: &str) -> bool {
+    let [first, second] =
+        [first, second].map(|pattern| pattern.split(['*', '?']).next().unwrap_or_default().trim_end());
+    let is_rooted = |start: &str| start.starts_with(['/', '~', '$']);
+    first.starts_with(second) || second.starts_with(first) || is_rooted(first) || is_rooted(second)
+}
+
+/// `outer` with its first `*` replaced by what follows the first `*` of `inner`.
+fn nest(outer: &str, inner: &str) -> String {
+    outer.replacen('*', inner.find('*').map_or(inner, |star| &inner[star..]), 1)
+}
+
+fn effect(policy: &Policy, action: &str, resource: &str) -> Effect {
+    let layout = policy.layout();
+    let path = || {
+        normalize(&if resource.starts_with(['~', '$']) {
+            layout.absolute(resource)
+        } else {
+            layout.root.join(resource)
+        })
+    };
+    match action {
+        "edit" if layout.governs(&path()) => policy.judge(&[Access::Edit(path())], &[]).effect,
+        "read" | "edit" | "list" => policy.path_effect(action, &path()),
+        "external_directory" if resource.starts_with(['/', '~', '$']) => {
+            policy.external_effect(path().parent().unwrap_or(&layout.home))
+        }
+        "external_directory" => policy.external_effect(&std::path::Path::new("/").join(resource)),
+        _ => policy.effect(action, resource),
+    }
+}

@@ -1,0 +1,183 @@
+//! The settings of a config file. Loading and the JSON Schema both come from these types, and their
+//! comments are the help that editors show.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::marker::PhantomData;
+
+use lanyard_protocol::ModelRef;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, Deserializer, MapAccess, Visitor};
+use serde_json::{Map, Value};
+
+use crate::extensions::{Formatter, LspServer, McpTimeoutEntry, WebSearch};
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Settings {
+    /// The model to use, as `provider/model`.
+    pub model: Option<ModelName>,
+    /// A cheaper model, for titles.
+    pub small_model: Option<ModelName>,
+    /// The model to go on with when the first one stays unreachable. Lanyard only.
+    pub fallback: Option<ModelName>,
+    /// The agent to start with: `build`, unless set. It cannot be a subagent.
+    pub default_agent: Option<String>,
+    /// How many levels of subagents there may be: 1, unless set.
+    pub subagent_depth: Option<u32>,
+    /// The shell that runs commands.
+    pub shell: Option<String>,
+    /// Paths, globs and URLs of further rules files.
+    pub instructions: Vec<String>,
+    pub skills: SkillSources,
+    /// Turns on language servers: `true` for the built-in ones, or a map that adjusts and adds to them.
+    pub lsp: Option<Switch<BTreeMap<String, LspServer>>>,
+    /// Turns on formatters: `true` for the built-in ones, or a map that adjusts and adds to them.
+    pub formatter: Option<Switch<BTreeMap<String, Formatter>>>,
+    /// Turns on the `websearch` tool.
+    pub websearch: Option<Switch<WebSearch>>,
+    /// Time limits for every MCP server that does not set its own.
+    pub mcp_timeout: McpTimeoutEntry,
+    /// Whether what commands change is recorded for undo: true, unless set.
+    pub snapshot: Option<bool>,
+    pub watcher: Watcher,
+    pub compaction: Compaction,
+    pub tool_output: ToolOutput,
+    pub experimental: Experimental,
+    /// `false` turns off the sandbox around shell commands. Only in the user's `lanyard.json`.
+    pub fence: Option<bool>,
+    /// `false` turns off built-in restrictions, gated files and the parent limit. Only in the user's `lanyard.json`.
+    pub guards: Option<bool>,
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub other: Map<String, Value>,
+}
+
+/// Further places to look for skills.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct SkillSources {
+    /// Folders, relative to the working directory.
+    pub paths: Vec<String>,
+    /// Addresses that serve an `index.json` of skills.
+    pub urls: Vec<String>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Watcher {
+    /// Globs for paths that are not watched for changes.
+    pub ignore: Vec<String>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Experimental {
+    /// Lets the model go on after the user rejects a request without a note.
+    pub continue_loop_on_deny: bool,
+    /// Tools that are denied to every agent while it runs as a subagent.
+    pub primary_tools: Vec<String>,
+}
+
+/// When and how a long conversation is summarised.
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Compaction {
+    /// Whether it happens without being asked for: true, unless set.
+    pub auto: bool,
+    /// Tokens of the window to leave free.
+    pub reserved: Option<u64>,
+    /// The same as a percentage of the window, if `reserved` is not set.
+    pub reserved_percent: Option<f64>,
+    /// Tokens of the newest turns to keep as they are.
+    #[serde(rename = "preserve_recent_tokens")]
+    pub keep_tokens: Option<u64>,
+}
+
+impl Default for Compaction {
+    fn default() -> Self {
+        Self { auto: true, reserved: None, reserved_percent: None, keep_tokens: None }
+    }
+}
+
+/// How much of a tool's output the model is shown. The rest is saved to a file.
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ToolOutput {
+    /// 2000, unless set.
+    pub max_lines: usize,
+    /// 51200, unless set.
+    pub max_bytes: usize,
+}
+
+impl Default for ToolOutput {
+    fn default() -> Self {
+        Self { max_lines: 2000, max_bytes: 50 << 10 }
+    }
+}
+
+/// `provider/model`, or `provider/model#variant`.
+#[derive(JsonSchema)]
+#[schemars(inline, with = "String")]
+pub(crate) struct ModelName(pub ModelRef);
+
+impl<'de> Deserialize<'de> for ModelName {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        // Failing inside the visitor is what gives the error this value's line.
+        struct Name;
+        impl Visitor<'_> for Name {
+            type Value = ModelName;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a model, as provider/model")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<ModelName, E> {
+                text.parse().map(ModelName).map_err(E::custom)
+            }
+        }
+        deserializer.deserialize_str(Name)
+    }
+}
+
+/// Something that is off, on, or on with details.
+#[derive(JsonSchema)]
+#[schemars(inline, untagged)]
+pub(crate) enum Switch<T> {
+    Set(bool),
+    With(T),
+}
+
+impl<T: Default> Switch<T> {
+    pub fn on(self) -> Option<T> {
+        match self {
+            Self::Set(on) => on.then(T::default),
+            Self::With(details) => Some(details),
+        }
+    }
+}
+
+/// An untagged enum would lose the line of a fault in the details.
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Switch<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either<T>(PhantomData<T>);
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for Either<T> {
+            type Value = Switch<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("true, false or a map")
+            }
+
+            fn visit_bool<E: de::Error>(self, on: bool) -> Result<Self::Value, E> {
+                Ok(Switch::Set(on))
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
+                T::deserialize(MapAccessDeserializer::new(map)).map(Switch::With)
+            }
+        }
+        deserializer.deserialize_bool(Either(PhantomData))
+    }
+}
