@@ -22,6 +22,7 @@ pub struct Child {
     keeper: Lines<BufReader<UnixStream>>,
     overlay_refused: bool,
     exit: Option<Exit>,
+    kept: Option<Box<dyn Send + Sync>>,
 }
 
 impl Child {
@@ -45,7 +46,7 @@ impl Child {
         drop(theirs);
         channel.write_all(&wire::line(&(program, bounds))?).await?;
         let keeper = BufReader::new(channel).lines();
-        let mut child = Self { stdin, stdout, stderr, keeper, overlay_refused: false, exit: None };
+        let mut child = Self { stdin, stdout, stderr, keeper, overlay_refused: false, exit: None, kept: None };
         match child.report().await {
             Some(Report::Started { overlay_refused }) => Ok(Self { overlay_refused, ..child }),
             Some(Report::Failed { not_found: true, message }) => Err(io::Error::new(io::ErrorKind::NotFound, message)),
@@ -79,6 +80,11 @@ impl Child {
         // An error means that the keeper has already gone.
         let _ = self.keeper.get_mut().get_mut().shutdown().await;
         let _ = tokio::time::timeout(STOP_PATIENCE, self.wait_for_tree()).await;
+    }
+
+    /// Holds on to something that the program depends on, such as its proxy, for as long as this lasts.
+    pub fn keep(&mut self, needed: impl Send + Sync + 'static) {
+        self.kept = Some(Box::new(needed));
     }
 
     /// Whether other processes of the tree were still running when the program exited.

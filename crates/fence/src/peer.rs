@@ -9,6 +9,9 @@ static PROTECTED_PORTS: Mutex<Vec<u16>> = Mutex::new(Vec::new());
 /// Who is at the other end of a connection.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Peer {
+    /// An unfenced process of this user's.
+    Own,
+    /// Another user or another machine; or anyone, where the system cannot tell.
     Outside,
     /// A fenced command of any Lanyard process, or a proxy acting for one.
     Fenced,

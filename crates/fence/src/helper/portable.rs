@@ -32,12 +32,12 @@ impl Ground {
     }
 
     pub fn confine(&self, _: &mut Command, _: &Path, _: Bounds) -> io::Result<Sandbox> {
-        Ok(Sandbox)
+        Ok(Sandbox {})
     }
 }
 
 #[derive(Default)]
-pub struct Sandbox;
+pub struct Sandbox {}
 
 impl Sandbox {
     pub fn started(&mut self) {}

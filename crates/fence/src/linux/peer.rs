@@ -48,9 +48,13 @@ pub fn identify(local: SocketAddr, remote: SocketAddr) -> Peer {
     let mut processes: Vec<_> = super::process_ids().collect();
     processes.reverse();
     let found = processes.into_iter().find_map(|pid| judge(Path::new(&format!("/proc/{pid}")), &link));
-    // Only root's commands could give a socket to another user.
-    let is_other_user = owner != geteuid().as_raw() && !geteuid().is_root();
-    found.unwrap_or(if is_other_user { Peer::Outside } else { Peer::Unknown })
+    match found {
+        Some(Peer::Own) if owner != geteuid().as_raw() => Peer::Outside,
+        Some(peer) => peer,
+        // Only root's commands could give a socket to another user.
+        None if owner != geteuid().as_raw() && !geteuid().is_root() => Peer::Outside,
+        None => Peer::Unknown,
+    }
 }
 
 /// Nothing if the process does not hold the socket.
@@ -63,7 +67,7 @@ fn judge(process: &Path, link: &str) -> Option<Peer> {
     let flags = u32::from_str_radix(field(&info, "flags:", 0)?, 8).ok()?;
     let limits = fs::read_to_string(process.join("limits")).ok()?;
     let locks = field(&limits, "Max file locks", 1)?.parse().unwrap_or(u64::MAX);
-    Some(if flags & PROXIED.bits() != 0 || locks < own_mark() { Peer::Fenced } else { Peer::Outside })
+    Some(if flags & PROXIED.bits() != 0 || locks < own_mark() { Peer::Fenced } else { Peer::Own })
 }
 
 fn field<'a>(text: &'a str, label: &str, position: usize) -> Option<&'a str> {
