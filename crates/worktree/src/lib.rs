@@ -1,1 +1,121 @@
+//! A project's files: one index kept current by a watcher, safe writes, and the snapshots behind undo.
+//!
+//! Every method but [`Worktree::new`], [`Worktree::warm`] and [`Worktree::journal`] blocks. Paths are
+//! absolute and lead through no symbolic link.
 
+mod diff;
+mod digest;
+mod disk;
+mod git;
+mod index;
+mod journal;
+mod search;
+mod snapshot;
+mod undo;
+mod write;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Once};
+
+use lanyard_protocol::{MessageId, SessionId};
+use parking_lot::{Mutex, MutexGuard};
+
+pub use crate::diff::diff;
+use crate::index::Index;
+pub use crate::index::{Name, Names};
+pub use crate::journal::{Changed, Changes, Journal, Watch};
+use crate::snapshot::Snapshots;
+pub use crate::undo::{Direction, Reversal, Turn};
+pub use crate::write::WriteError;
+
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// Canonical.
+    pub root: PathBuf,
+    /// The project's own data folder.
+    pub data: PathBuf,
+    /// Without an index, searches walk the disk and the changes of commands go unseen.
+    pub indexed: bool,
+    pub snapshots: bool,
+    /// Patterns, as in `.gitignore`, for files to leave out of the snapshots of commands.
+    pub ignore: Vec<String>,
+}
+
+pub struct Worktree {
+    options: Options,
+    /// Whoever needs both locks takes this one first.
+    snapshots: Mutex<Snapshots>,
+    index: Mutex<Index>,
+    warming: Once,
+}
+
+impl Worktree {
+    pub fn new(options: Options) -> Arc<Self> {
+        Arc::new(Self {
+            snapshots: Mutex::new(Snapshots::new(&options, snapshot::QUOTA_BYTES)),
+            index: Mutex::new(Index::new(&options)),
+            warming: Once::new(),
+            options,
+        })
+    }
+
+    /// Starts to fill the index in the background.
+    pub fn warm(self: &Arc<Self>) {
+        self.warming.call_once(|| {
+            let worktree = Arc::clone(self);
+            // Without the thread, the first caller that needs the index fills it.
+            let _ = std::thread::Builder::new().name("index".into()).spawn(move || drop(worktree.index()));
+        });
+    }
+
+    /// Records changes under `step`, a message of the root session `root`.
+    pub fn journal(self: &Arc<Self>, root: &SessionId, step: &MessageId) -> Journal {
+        Journal::new(Arc::clone(self), root.clone(), step.clone())
+    }
+
+    /// Every name in the index, or only those that changed after an earlier answer's `generation`.
+    /// Build and dependency folders, and `.git`, are named without their contents.
+    pub fn names(&self, since: Option<u64>) -> Names {
+        self.index().names(since)
+    }
+
+    /// Whether git's index holds the file, or anything under the folder.
+    pub fn is_tracked(&self, path: &Path) -> bool {
+        self.recent_index().is_tracked(path)
+    }
+
+    /// Whether git ignores the path, or would if it existed. Untracked dependency folders count too.
+    pub fn is_ignored(&self, path: &Path, folder: bool) -> bool {
+        self.recent_index().is_ignored(path, folder)
+    }
+
+    /// The index, brought up to date with the disk.
+    fn index(&self) -> MutexGuard<'_, Index> {
+        let mut index = self.index.lock();
+        index.refresh();
+        index
+    }
+
+    /// The index as of the last listing or command. Without a watcher, a refresh for each path would be a scan.
+    fn recent_index(&self) -> MutexGuard<'_, Index> {
+        let mut index = self.index.lock();
+        if index.is_empty() {
+            index.refresh();
+        }
+        index
+    }
+
+    /// Runs `work` while no other process may clear out snapshots.
+    fn with_snapshots<T>(&self, work: impl FnOnce(&mut Snapshots) -> T) -> T {
+        let mut snapshots = self.snapshots.lock();
+        snapshots.enter();
+        let value = work(&mut snapshots);
+        snapshots.leave();
+        value
+    }
+}
+
+/// A path as people read it: relative to the root, or absolute if outside it.
+fn shown(root: &Path, path: &Path) -> String {
+    path.strip_prefix(root).unwrap_or(path).to_string_lossy().into_owned()
+}

@@ -1,0 +1,152 @@
+//! What snapshots and the index need from git. Nothing here writes to a repository, and the only git
+//! commands are `config` and `cat-file`, which run no hook, filter or monitor.
+
+mod listing;
+mod objects;
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+
+pub(crate) use self::listing::Listing;
+pub(crate) use self::objects::{Objects, blob_id};
+use crate::disk::{self, Stamp};
+
+pub(crate) struct Repository {
+    pub root: PathBuf,
+    /// The `.git` folder; for a linked worktree or a submodule, the one that its `.git` file names.
+    pub folder: PathBuf,
+    /// Holds the objects and the config, which linked worktrees share.
+    common: PathBuf,
+    state: RwLock<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Those of the config, the excludes and the index, when they were read.
+    stamps: Option<[Option<Stamp>; 3]>,
+    settings: Arc<Settings>,
+    listing: Arc<Listing>,
+}
+
+/// The repository's rules that do not live in its working tree.
+#[derive(Default, PartialEq)]
+pub(crate) struct Settings {
+    pub excludes: String,
+    pub attributes: String,
+    /// Unset if git is missing or refuses the repository, so that its objects cannot be read.
+    pub is_readable: bool,
+    id_length: usize,
+}
+
+/// What a refresh found.
+#[derive(Default)]
+pub(crate) struct News {
+    pub settings_changed: bool,
+    /// Files that git has started or stopped tracking.
+    pub retracked: Vec<PathBuf>,
+}
+
+impl Repository {
+    /// The repository whose `.git` is in `root`. It is empty until refreshed.
+    pub(crate) fn at(root: &Path) -> Option<Self> {
+        let mut folder = root.join(".git");
+        if !folder.is_dir() {
+            folder = root.join(disk::text(&folder).strip_prefix("gitdir:")?.trim());
+        }
+        let common = folder.join(disk::text(&folder.join("commondir")).trim());
+        Some(Self { root: root.to_owned(), folder, common, state: RwLock::default() })
+    }
+
+    pub(crate) fn refresh(&self) -> News {
+        let index = self.folder.join("index");
+        let stamps =
+            [&self.common.join("config"), &self.common.join("info/exclude"), &index].map(|path| Stamp::at(path));
+        let mut state = self.state.write();
+        let old = state.stamps.replace(stamps);
+        let mut news = News::default();
+        if old.is_none_or(|old| old[..2] != stamps[..2]) {
+            let settings = self.read_settings();
+            news.settings_changed = settings != *state.settings;
+            state.settings = Arc::new(settings);
+        }
+        if old.is_none_or(|old| old[2] != stamps[2]) {
+            let listing = Listing::read(&index, state.settings.id_length).unwrap_or_default();
+            if old.is_some() {
+                let names = listing.names_not_shared_with(&state.listing);
+                news.retracked = names.into_iter().map(|name| self.root.join(OsStr::from_bytes(name))).collect();
+            }
+            state.listing = Arc::new(listing);
+        }
+        news
+    }
+
+    pub(crate) fn settings(&self) -> Arc<Settings> {
+        Arc::clone(&self.state.read().settings)
+    }
+
+    pub(crate) fn listing(&self) -> Arc<Listing> {
+        Arc::clone(&self.state.read().listing)
+    }
+
+    /// `path`, which lies under the root, as git's index spells it.
+    pub(crate) fn name_of<'a>(&self, path: &'a Path) -> &'a [u8] {
+        path.as_os_str().as_bytes().get(self.root.as_os_str().len() + 1..).unwrap_or_default()
+    }
+
+    pub(crate) fn tracks(&self, path: &Path) -> bool {
+        self.state.read().listing.has_at_or_under(self.name_of(path))
+    }
+
+    /// Changes with every commit, checkout and reset.
+    pub(crate) fn history_mark(&self) -> [Option<Stamp>; 2] {
+        ["HEAD", "logs/HEAD"].map(|name| Stamp::at(&self.folder.join(name)))
+    }
+
+    fn read_settings(&self) -> Settings {
+        let output = git(&self.folder).args(["config", "--list", "-z"]).stdin(Stdio::null()).output();
+        let listed = output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
+        let config: HashMap<&str, &str> =
+            listed.split('\0').map(|entry| entry.split_once('\n').unwrap_or((entry, "true"))).collect();
+        let home = std::env::home_dir().unwrap_or_default();
+        let user_folder = std::env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty());
+        let user_folder = user_folder.map_or_else(|| home.join(".config"), PathBuf::from).join("git");
+        let rules = |key: &str, user_file: &str, own_file: &str| {
+            let user_file = config.get(key).map_or_else(
+                || user_folder.join(user_file),
+                |path| path.strip_prefix("~/").map_or_else(|| self.root.join(path), |rest| home.join(rest)),
+            );
+            format!("{}\n{}\n", disk::text(&user_file), disk::text(&self.common.join("info").join(own_file)))
+        };
+        let mut attributes = rules("core.attributesfile", "attributes", "attributes");
+        if config.get("core.autocrlf").is_some_and(|value| *value != "false") {
+            attributes.push_str("* text=auto\n");
+        }
+        Settings {
+            excludes: rules("core.excludesfile", "ignore", "exclude"),
+            attributes,
+            is_readable: config.contains_key("core.repositoryformatversion"),
+            id_length: if config.get("extensions.objectformat") == Some(&"sha256") { 32 } else { 20 },
+        }
+    }
+}
+
+/// Git runs outside the fence here, on a repository that may be hostile.
+fn git(folder: &Path) -> Command {
+    let mut command = Command::new("git");
+    command.arg("--git-dir").arg(folder).args(["--no-pager", "--no-replace-objects"]);
+    command.args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]);
+    // A partial clone would fetch a missing object, by a command that its config names.
+    command.env("GIT_NO_LAZY_FETCH", "1").env("GIT_ALLOW_PROTOCOL", "none");
+    for variable in ["GIT_COMMON_DIR", "GIT_CONFIG", "GIT_OBJECT_DIRECTORY", "GIT_WORK_TREE"] {
+        command.env_remove(variable);
+    }
+    // Away from the project, a relative folder on PATH cannot supply the program.
+    command.current_dir("/").stderr(Stdio::null());
+    command
+}

@@ -1,0 +1,202 @@
+//! Every name in the project with its stamp, ignored names included.
+//!
+//! A folder is either open, with its contents in the index, or closed: `.git`, build and dependency
+//! folders, large ignored ones, and those that cannot be read. An open folder stays open while it can be
+//! read, and the contents of one that opens do not count as new, so undo never mistakes either for a change.
+
+mod rules;
+mod scan;
+mod watcher;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub(crate) use self::rules::{Conversion, Rules, matcher};
+use self::watcher::Watcher;
+use crate::Options;
+use crate::disk::{Kind, Stamp};
+use crate::git::Repository;
+use crate::snapshot::Content;
+
+#[derive(Debug, Clone, Default)]
+pub struct Names {
+    pub generation: u64,
+    /// Whether these are all names, rather than those that changed.
+    pub complete: bool,
+    pub entries: Vec<Name>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Name {
+    pub path: PathBuf,
+    pub folder: bool,
+    pub ignored: bool,
+    pub gone: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub stamp: Stamp,
+    /// The stamp was too fresh to prove, later, that the file is unchanged.
+    pub racy: bool,
+    pub ignored: bool,
+    pub closed: bool,
+    /// Where snapshots keep this state of the file; unset until they have looked at it.
+    pub content: Option<Content>,
+}
+
+#[derive(Default)]
+struct Folder {
+    entries: BTreeMap<OsString, Entry>,
+    rules: Arc<Rules>,
+    /// A pattern ignores the folder, and with it all that git does not track in it.
+    excluded: bool,
+    /// It is in `Index::unsettled`.
+    unsettled: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Index {
+    /// Unset if nothing is to be indexed.
+    root: Option<PathBuf>,
+    /// Lanyard's own data may lie in the project, and must not be snapshotted into itself.
+    data: PathBuf,
+    folders: HashMap<PathBuf, Folder>,
+    size: usize,
+    no_rules: Arc<Rules>,
+    repositories: HashMap<PathBuf, Arc<Repository>>,
+    watcher: Option<Watcher>,
+    watcher_tried: bool,
+    /// Files with several hard links, by inode. A write through one name raises no event for the others.
+    linked: HashMap<PathBuf, u64>,
+    /// Something may have changed without an event.
+    stale: bool,
+    /// What changed names were when snapshots last looked; `None` for new ones.
+    displaced: BTreeMap<PathBuf, Option<Entry>>,
+    /// Folders with entries that snapshots have yet to look at.
+    unsettled: Vec<PathBuf>,
+    /// The latest changes. The last of them made `generation`.
+    log: Vec<Name>,
+    generation: u64,
+}
+
+const LONGEST_LOG: usize = 10_000;
+
+impl Index {
+    pub(crate) fn new(options: &Options) -> Self {
+        Self { root: options.indexed.then(|| options.root.clone()), data: options.data.clone(), ..Self::default() }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.folders.is_empty()
+    }
+
+    pub(crate) fn entry(&self, path: &Path) -> Option<&Entry> {
+        self.folders.get(path.parent()?)?.entries.get(path.file_name()?)
+    }
+
+    pub(crate) fn repositories(&self) -> impl Iterator<Item = &Arc<Repository>> {
+        self.repositories.values()
+    }
+
+    pub(crate) fn names(&self, since: Option<u64>) -> Names {
+        let behind = since.and_then(|since| self.generation.checked_sub(since));
+        let Some(start) = behind.and_then(|behind| self.log.len().checked_sub(behind as usize)) else {
+            let entries = self.folders.iter().flat_map(|(path, folder)| {
+                folder.entries.iter().map(|(name, entry)| entry.name(path.join(name), false))
+            });
+            return Names { generation: self.generation, complete: true, entries: entries.collect() };
+        };
+        let mut seen = HashSet::new();
+        let mut entries: Vec<Name> =
+            self.log[start..].iter().rev().filter(|name| seen.insert(&name.path)).cloned().collect();
+        entries.reverse();
+        Names { generation: self.generation, complete: false, entries }
+    }
+
+    /// Calls `visit` for all that is under `folder` and not ignored. False if the index does not reach there.
+    pub(crate) fn walk(&self, folder: &Path, visit: &mut impl FnMut(PathBuf, &Entry)) -> bool {
+        let Some(open) = self.folders.get(folder) else { return false };
+        if self.entry(folder).is_some_and(|entry| entry.ignored) {
+            return false;
+        }
+        for (name, entry) in open.entries.iter().filter(|(name, entry)| !entry.ignored && *name != ".git") {
+            visit(folder.join(name), entry);
+            if entry.stamp.kind == Kind::Folder {
+                self.walk(&folder.join(name), visit);
+            }
+        }
+        true
+    }
+
+    pub(crate) fn is_tracked(&self, path: &Path) -> bool {
+        self.nearest_folder(path).is_some_and(|(_, folder)| folder.rules.tracks(path))
+    }
+
+    pub(crate) fn is_ignored(&self, path: &Path, is_folder: bool) -> bool {
+        let Some((open, folder)) = self.nearest_folder(path) else { return false };
+        let mut steps = path.ancestors().take_while(|step| *step != open);
+        let excluded = steps.any(|step| {
+            let is_folder = is_folder || step != path;
+            self.entry(step).is_some_and(|entry| entry.ignored)
+                || folder.rules.ignores(step, is_folder)
+                || (is_folder && scan::has_dependency_name(step))
+        });
+        (excluded || folder.excluded) && !folder.rules.tracks(path)
+    }
+
+    fn nearest_folder<'a>(&self, path: &'a Path) -> Option<(&'a Path, &Folder)> {
+        path.ancestors().skip(1).find_map(|folder| Some((folder, self.folders.get(folder)?)))
+    }
+
+    /// The names that changed since the last call, with what they were then.
+    pub(crate) fn take_displaced(&mut self) -> BTreeMap<PathBuf, Option<Entry>> {
+        std::mem::take(&mut self.displaced)
+    }
+
+    /// Calls `visit` for each entry without content, or with `all` for every entry.
+    pub(crate) fn visit_unsettled(&mut self, all: bool, mut visit: impl FnMut(PathBuf, &Arc<Rules>, &mut Entry)) {
+        let mut paths = std::mem::take(&mut self.unsettled);
+        if all {
+            paths = self.folders.keys().cloned().collect();
+        }
+        for path in paths {
+            let Some(folder) = self.folders.get_mut(&path) else { continue };
+            folder.unsettled = false;
+            for (name, entry) in folder.entries.iter_mut().filter(|(_, entry)| all || entry.content.is_none()) {
+                visit(path.join(name), &folder.rules, entry);
+            }
+        }
+    }
+
+    pub(crate) fn set_content(&mut self, path: &Path, content: Content) {
+        let folder = path.parent().and_then(|parent| self.folders.get_mut(parent));
+        if let Some(entry) = folder.zip(path.file_name()).and_then(|(folder, name)| folder.entries.get_mut(name)) {
+            entry.content = Some(content);
+        }
+    }
+
+    fn announce(&mut self, path: &Path, entry: &Entry, gone: bool) {
+        // Nobody can have asked for names before the first scan has ended.
+        if self.generation == 0 {
+            return;
+        }
+        if self.log.len() == LONGEST_LOG {
+            self.log.clear();
+        }
+        self.log.push(entry.name(path.to_owned(), gone));
+        self.generation += 1;
+    }
+}
+
+impl Entry {
+    fn name(&self, path: PathBuf, gone: bool) -> Name {
+        Name { path, folder: self.stamp.kind == Kind::Folder, ignored: self.ignored, gone }
+    }
+
+    fn is_open_folder(&self) -> bool {
+        self.stamp.kind == Kind::Folder && !self.closed
+    }
+}

@@ -1,0 +1,275 @@
+//! Brings the index up to date with the disk.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use super::rules::Source;
+use super::{Entry, Folder, Index, Rules, Watcher};
+use crate::disk::{self, Kind, Stamp};
+use crate::git::Repository;
+
+/// Closing a watcher makes the kernel wait for about 10 ms, which is more than many scans of a tree this small.
+const FEWEST_WATCHED_NAMES: usize = 150;
+const MOST_NAMES: usize = 2_000_000;
+const MOST_NAMES_IN_IGNORED_FOLDER: usize = 2000;
+const DEEPEST: usize = 100;
+
+/// Closed if git ignores them.
+const BUILD_FOLDERS: &str = ".angular .build .cache .dart_tool .direnv .gradle .mypy_cache .next .nox .nuxt .output \
+    .parcel-cache .pnpm-store .pytest_cache .ruff_cache .stack-work .svelte-kit .terraform .tox .turbo .venv .yarn \
+    .zig-cache _build bin bower_components build coverage deps DerivedData dist dist-newstyle obj out Pods target \
+    vendor venv zig-out";
+
+/// Whether what a scan finds is compared with what was there before.
+#[derive(Clone, Copy, PartialEq)]
+enum Finds {
+    Changes,
+    /// The folder has just opened or closed, so its names only come into view or leave it.
+    Nothing,
+}
+
+impl Index {
+    pub(crate) fn refresh(&mut self) {
+        let Some(root) = self.root.clone() else { return };
+        let events = self.watcher.as_mut().and_then(Watcher::drain);
+        let mut dirty: Vec<PathBuf> = self.linked.keys().cloned().collect();
+        for repository in self.repositories.values() {
+            let news = repository.refresh();
+            dirty.extend(news.settings_changed.then(|| repository.root.clone()));
+            // Tracking decides whether a name is ignored, and whether the folders above it are.
+            dirty.extend(news.retracked.iter().map(|path| self.outermost_ignored(path).to_owned()));
+        }
+        match events {
+            Some(events) => self.revisit(&root, events.into_iter().chain(dirty)),
+            None => self.stale = true,
+        }
+        if self.stale {
+            self.scan_root(&root);
+        }
+    }
+
+    fn scan_root(&mut self, root: &Path) {
+        let is_first = self.generation == 0;
+        let is_large = || if is_first { !fits(root, FEWEST_WATCHED_NAMES) } else { self.size >= FEWEST_WATCHED_NAMES };
+        if !self.watcher_tried && is_large() {
+            (self.watcher, self.watcher_tried) = (Watcher::new(root), true);
+        }
+        let finds = if is_first { Finds::Nothing } else { Finds::Changes };
+        if let Err(error) = self.scan(root, &Arc::clone(&self.no_rules), false, finds) {
+            self.close(root, if error.kind() == io::ErrorKind::NotFound { finds } else { Finds::Nothing });
+        }
+        self.generation = self.generation.max(1);
+        self.stale = false;
+    }
+
+    fn outermost_ignored<'a>(&self, path: &'a Path) -> &'a Path {
+        let is_excluded = |step: &&Path| {
+            self.folders.get(*step).is_some_and(|folder| folder.excluded)
+                || self.entry(step).is_some_and(|entry| entry.ignored)
+        };
+        path.ancestors().filter(is_excluded).last().unwrap_or(path)
+    }
+
+    fn revisit(&mut self, root: &Path, paths: impl Iterator<Item = PathBuf>) {
+        let widen = |path: PathBuf| match path.file_name().and_then(OsStr::to_str) {
+            Some(".git" | ".gitignore" | ".gitattributes") => path.parent().unwrap_or(&path).to_owned(),
+            _ => path,
+        };
+        let mut paths: Vec<PathBuf> = paths.map(widen).collect();
+        paths.sort();
+        // Looking at a folder covers all that is under it.
+        paths.dedup_by(|path, earlier| path.starts_with(earlier));
+        let now = disk::now();
+        for path in paths {
+            self.stale |= path == root;
+            if let (Some(parent), Some(name)) = (path.parent(), path.file_name())
+                && let Some((parent, mut folder)) = self.folders.remove_entry(parent)
+            {
+                self.update(&mut folder, &path, name, Stamp::at(&path), now, Finds::Changes);
+                self.folders.insert(parent, folder);
+            }
+        }
+    }
+
+    fn scan(&mut self, path: &Path, inherited: &Arc<Rules>, excluded: bool, finds: Finds) -> io::Result<()> {
+        // The watch comes first, so that nothing can happen unseen between it and the listing.
+        if self.watcher.as_mut().is_some_and(|watcher| !watcher.add(path)) {
+            // The other watches are given back too: scanning needs none, and other programs may.
+            self.watcher = None;
+        }
+        let now = disk::now();
+        let mut found = BTreeMap::new();
+        for entry in fs::read_dir(path)? {
+            let entry = entry?;
+            match entry.metadata() {
+                Ok(metadata) => found.extend(Stamp::of(&metadata).map(|stamp| (entry.file_name(), stamp))),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(error) => return Err(error),
+            }
+        }
+
+        let text = |name: &str| match found.get(OsStr::new(name)) {
+            Some(Stamp { kind: Kind::File, .. }) => disk::text(&path.join(name)),
+            _ => String::new(),
+        };
+        let source = Source { folder: path.to_owned(), ignore: text(".gitignore"), attributes: text(".gitattributes") };
+        let repository = self.repository_at(path, found.contains_key(OsStr::new(".git")));
+        let mut folder = self.folders.remove(path).unwrap_or_default();
+        folder.rules = Rules::derive(inherited, repository, source, &folder.rules);
+        folder.excluded = excluded;
+
+        let gone: Vec<OsString> = folder.entries.keys().filter(|name| !found.contains_key(*name)).cloned().collect();
+        for name in gone {
+            self.update(&mut folder, &path.join(&name), &name, None, now, finds);
+        }
+        for (name, stamp) in found {
+            self.update(&mut folder, &path.join(&name), &name, Some(stamp), now, finds);
+        }
+        self.folders.insert(path.to_owned(), folder);
+        Ok(())
+    }
+
+    /// Sets one name of `folder` to what was `found` there, and scans it if it is a folder.
+    fn update(&mut self, folder: &mut Folder, path: &Path, name: &OsStr, found: Option<Stamp>, now: i64, finds: Finds) {
+        let old = folder.entries.get(name).cloned();
+        if old.as_ref().is_some_and(Entry::is_open_folder) && found.is_none_or(|stamp| stamp.kind != Kind::Folder) {
+            self.close(path, finds);
+        }
+        let Some(stamp) = found else {
+            if let Some(old) = folder.entries.remove(name) {
+                self.forget(path.to_owned(), old, finds);
+            }
+            return;
+        };
+
+        let (ignored, closed) = match stamp.kind {
+            _ if name == ".git" => (false, stamp.kind == Kind::Folder),
+            Kind::Folder => self.enter(folder, path, old.as_ref(), finds),
+            _ => ((folder.excluded || folder.rules.ignores(path, false)) && !folder.rules.tracks(path), false),
+        };
+        let mut entry = Entry { stamp, racy: stamp.is_racy(now), ignored, closed, content: None };
+        if old.as_ref().is_none_or(|old| (old.stamp, old.ignored) != (stamp, ignored)) {
+            self.announce(path, &entry, false);
+            self.track_links(path, &stamp);
+        }
+        self.size += usize::from(old.is_none());
+        match old {
+            Some(old) if old.stamp == stamp && old.closed == closed && !old.racy => entry.content = old.content,
+            old => {
+                if finds == Finds::Changes {
+                    self.displaced.entry(path.to_owned()).or_insert(old);
+                }
+                if !std::mem::replace(&mut folder.unsettled, true) {
+                    self.unsettled.extend(path.parent().map(Path::to_owned));
+                }
+            }
+        }
+        folder.entries.insert(name.to_owned(), entry);
+    }
+
+    /// Scans the folder at `path` unless it is to be closed. Returns whether it is ignored, and closed.
+    fn enter(&mut self, parent: &Folder, path: &Path, old: Option<&Entry>, finds: Finds) -> (bool, bool) {
+        let was_open = old.is_some_and(Entry::is_open_folder);
+        let tracked = parent.rules.tracks(path);
+        let is_dependency = !tracked && (has_dependency_name(path) || (!was_open && has_dependency_marker(path)));
+        let excluded = parent.excluded || is_dependency || path == self.data || parent.rules.ignores(path, true);
+        let ignored = excluded && !tracked;
+        let was_closed = old.is_some_and(|old| old.closed);
+        let stays_closed = || {
+            let is_unwanted = || {
+                is_dependency
+                    || has_build_name(path)
+                    || path == self.data
+                    || old.is_some_and(|old| old.closed && old.ignored)
+            };
+            (ignored && (is_unwanted() || !fits(path, MOST_NAMES_IN_IGNORED_FOLDER)))
+                || self.size > MOST_NAMES
+                || path.iter().count() > DEEPEST
+        };
+        if !was_open && stays_closed() {
+            return (ignored, true);
+        }
+        let scanned = self.scan(path, &parent.rules, excluded, if was_closed { Finds::Nothing } else { finds });
+        if let Err(error) = &scanned {
+            self.close(path, if error.kind() == io::ErrorKind::NotFound { finds } else { Finds::Nothing });
+        }
+        (ignored, scanned.is_err())
+    }
+
+    /// Takes all that is under a folder out of the index.
+    fn close(&mut self, path: &Path, finds: Finds) {
+        if let Some(watcher) = &mut self.watcher {
+            watcher.remove(path);
+        }
+        self.repositories.remove(path);
+        for (name, entry) in self.folders.remove(path).into_iter().flat_map(|folder| folder.entries) {
+            let path = path.join(name);
+            if entry.is_open_folder() {
+                self.close(&path, finds);
+            }
+            self.forget(path, entry, finds);
+        }
+    }
+
+    fn forget(&mut self, path: PathBuf, entry: Entry, finds: Finds) {
+        self.size -= 1;
+        self.announce(&path, &entry, true);
+        self.linked.remove(&path);
+        match finds {
+            Finds::Changes => _ = self.displaced.entry(path).or_insert(Some(entry)),
+            Finds::Nothing => _ = self.displaced.remove(&path),
+        }
+    }
+
+    fn track_links(&mut self, path: &Path, stamp: &Stamp) {
+        if stamp.linked {
+            // The file's other names got no event when this link was made.
+            self.stale |= self.linked.insert(path.to_owned(), stamp.inode) != Some(stamp.inode);
+        } else if !self.linked.is_empty() {
+            self.linked.remove(path);
+        }
+    }
+
+    fn repository_at(&mut self, root: &Path, has_git: bool) -> Option<Arc<Repository>> {
+        let known = self.repositories.remove(root);
+        let found = has_git.then(|| Repository::at(root)).flatten()?;
+        let repository = known.filter(|known| known.folder == found.folder).unwrap_or_else(|| {
+            found.refresh();
+            Arc::new(found)
+        });
+        self.repositories.insert(root.to_owned(), Arc::clone(&repository));
+        Some(repository)
+    }
+}
+
+/// Such a folder is left out even where nothing ignores it, unless git tracks it.
+pub(super) fn has_dependency_name(folder: &Path) -> bool {
+    folder.file_name().is_some_and(|name| name == "node_modules" || name == "__pycache__")
+}
+
+fn has_build_name(folder: &Path) -> bool {
+    folder.file_name().is_some_and(|name| BUILD_FOLDERS.split(' ').any(|known| name == known))
+}
+
+fn has_dependency_marker(folder: &Path) -> bool {
+    ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|marker| folder.join(marker).exists())
+}
+
+/// Whether the tree at `folder` has at most `room` names, leaving aside folders that are likely to be closed.
+fn fits(folder: &Path, mut room: usize) -> bool {
+    let mut folders = vec![folder.to_owned()];
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            let Some(left) = room.checked_sub(1) else { return false };
+            room = left;
+            let inner = entry.file_type().is_ok_and(|kind| kind.is_dir()).then(|| entry.path());
+            folders.extend(
+                inner.filter(|path| !(path.ends_with(".git") || has_dependency_name(path) || has_build_name(path))),
+            );
+        }
+    }
+    true
+}

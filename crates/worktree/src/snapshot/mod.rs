@@ -1,0 +1,232 @@
+//! Snapshots: the state of each changed path before and after a step.
+//!
+//! File tools say what they change. For commands, every entry of the index knows where its bytes can be
+//! had (the baseline), and what the index sees change while a command runs is recorded as that command's.
+
+mod aside;
+mod baseline;
+mod blobs;
+mod records;
+mod version;
+
+use std::collections::{BTreeMap, HashSet};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use ignore::gitignore::Gitignore;
+use lanyard_protocol::{MessageId, SessionId};
+
+pub(crate) use self::aside::Aside;
+use self::blobs::{Blobs, footprint};
+use self::records::Records;
+pub(crate) use self::records::{Cause, Change, Record};
+pub(crate) use self::version::{Content, Gap, Version, is_same};
+use crate::disk::{self, Kind, Stamp};
+use crate::git::Objects;
+use crate::index::{Entry, Index};
+use crate::write::{Slot, WriteError};
+use crate::{Options, shown};
+
+/// At this size the oldest snapshots are dropped, down to half of it.
+pub(crate) const QUOTA_BYTES: u64 = 1 << 30;
+const LARGEST_FILE_BYTES: u64 = 32 << 20;
+const MOST_BYTES_AT_ONCE: u64 = 256 << 20;
+
+pub(crate) struct Snapshots {
+    pub root: PathBuf,
+    pub enabled: bool,
+    data: PathBuf,
+    quota: u64,
+    pub blobs: Blobs,
+    pub records: Records,
+    objects: Objects,
+    ignore: Vec<String>,
+    /// `ignore`, once compiled.
+    excluded: Option<Option<Gitignore>>,
+    /// The ledger's count at the last baseline.
+    sweeps: Option<u64>,
+    pub wants_sweep: bool,
+    /// The commands that are running, oldest first.
+    pub commands: Vec<Running>,
+}
+
+pub(crate) struct Running {
+    pub id: u64,
+    pub session: SessionId,
+    pub step: MessageId,
+    /// All that changed while it ran. Commands that overlap each see what the other did.
+    pub seen: BTreeMap<PathBuf, Change>,
+    pub failure: Option<io::Error>,
+}
+
+impl Snapshots {
+    pub(crate) fn new(options: &Options, quota: u64) -> Self {
+        let folder = options.data.join("snapshots");
+        let blobs = Blobs::new(folder.join("blobs"));
+        Self {
+            root: options.root.clone(),
+            enabled: options.snapshots,
+            data: options.data.clone(),
+            quota,
+            records: Records::new(folder.join("records")),
+            objects: Objects::new(blobs.folder().join(disk::temporary_name())),
+            blobs,
+            ignore: options.ignore.clone(),
+            excluded: None,
+            sweeps: None,
+            wants_sweep: false,
+            commands: Vec::new(),
+        }
+    }
+
+    pub(crate) fn enter(&mut self) {
+        if self.enabled && self.commands.is_empty() {
+            // If the data folder cannot be used, saving the first snapshot says so.
+            let _ = self.blobs.hold();
+        }
+    }
+
+    pub(crate) fn leave(&mut self) {
+        self.objects.rest();
+        if self.commands.is_empty() && (self.blobs.release().bytes > self.quota || self.wants_sweep) {
+            let room = if std::mem::take(&mut self.wants_sweep) { self.quota } else { self.quota / 2 };
+            self.blobs.sweep(|| self.records.newest_blobs(room));
+        }
+    }
+
+    pub(crate) fn record(&self, session: &SessionId, record: Record) -> io::Result<()> {
+        if self.enabled { self.records.append(session, &[record]) } else { Ok(()) }
+    }
+
+    /// Takes in what has changed. While commands run it is recorded for the one at `owner`, apart from
+    /// the paths in `own`; otherwise it is the user's, and only moves the baseline.
+    pub(crate) fn settle(&mut self, index: &mut Index, owner: Option<usize>, own: &HashSet<&Path>) {
+        let displaced = index.take_displaced();
+        self.complete_baseline(index);
+        if let Some(owner) = owner {
+            let changes = self.changes(index, displaced.into_iter().filter(|(path, _)| !own.contains(path.as_path())));
+            for command in &mut self.commands {
+                for change in &changes {
+                    command.seen.entry(change.path.clone()).or_insert_with(|| change.clone()).after = change.after;
+                }
+            }
+            let changes: Vec<Change> = changes.into_iter().filter(|change| !is_excluded(change)).collect();
+            if !changes.is_empty() {
+                let command = &self.commands[owner];
+                let recorded = self.record(&command.session, Record::new(&command.step, Cause::Command, changes));
+                if let Err(error) = recorded {
+                    self.commands[owner].failure = Some(error);
+                }
+            }
+        }
+        self.renew_spares(index);
+    }
+
+    fn changes(&mut self, index: &Index, displaced: impl Iterator<Item = (PathBuf, Option<Entry>)>) -> Vec<Change> {
+        let version = |entry: &Entry| Version::new(&entry.stamp, entry.content.unwrap_or(Content::Missing(Gap::Gone)));
+        let mut room = MOST_BYTES_AT_ONCE;
+        let mut changes = Vec::new();
+        for (path, old) in displaced {
+            let mut change = Change { before: old.as_ref().map(version), after: index.entry(&path).map(version), path };
+            if change.is_empty() {
+                continue;
+            }
+            // Git may prune these objects one day, so they are copied out now. Past the limit they stay
+            // references, which is better than nothing.
+            for version in [&mut change.before, &mut change.after].into_iter().flatten() {
+                if matches!(version.content, Content::Git(_)) && footprint(version.size) <= room {
+                    room -= footprint(version.size);
+                    version.content = match self.read(&change.path, version) {
+                        Ok(bytes) => self.blobs.put(&bytes).map_or(version.content, Content::Stored),
+                        Err(gap) => Content::Missing(gap),
+                    };
+                }
+            }
+            changes.extend((!change.is_empty()).then_some(change));
+        }
+        changes
+    }
+
+    /// The bytes of `version`, a state of `path`.
+    pub(crate) fn read(&mut self, path: &Path, version: &Version) -> Result<Vec<u8>, Gap> {
+        match version.content {
+            Content::None => Ok(Vec::new()),
+            Content::Stored(digest) => self.blobs.get(digest).ok_or(Gap::Gone),
+            Content::Git(id) => self.objects.read(path, id, version.size).ok_or(Gap::Gone),
+            Content::Missing(gap) => Err(gap),
+        }
+    }
+
+    pub(crate) fn store(&mut self, bytes: &[u8]) -> io::Result<Content> {
+        if self.enabled { self.blobs.put(bytes).map(Content::Stored) } else { Ok(Content::Missing(Gap::Excluded)) }
+    }
+
+    /// What is at `path` now, with its content stored. Nothing is there if the way leads through a link.
+    pub(crate) fn look(&mut self, path: &Path) -> io::Result<Option<(Stamp, Version)>> {
+        let Some(stamp) = Slot::open(path, None).ok().and_then(|_| Stamp::at(path)) else { return Ok(None) };
+        let content = match disk::content(path, stamp.kind, LARGEST_FILE_BYTES) {
+            Ok(_) if stamp.kind == Kind::Folder => Content::None,
+            Ok(bytes) => self.store(&bytes)?,
+            Err(error) if error.kind() == io::ErrorKind::FileTooLarge => Content::Missing(Gap::TooLarge),
+            Err(_) => Content::Missing(Gap::Unreadable),
+        };
+        Ok(Some((stamp, Version::new(&stamp, content))))
+    }
+
+    /// Puts `version` in place of what `old` describes, which must be empty if it is a folder.
+    pub(crate) fn put(&mut self, path: &Path, old: Option<Stamp>, version: &Version) -> Result<(), WriteError> {
+        let bytes = self.read(path, version).map_err(|gap| io::Error::other(gap.reason()))?;
+        let slot = Slot::open(path, Some(&mut Vec::new()))?;
+        match (old, version.kind) {
+            (Some(old @ Stamp { kind: Kind::File, .. }), Kind::File)
+                if old.linked && version.shared == Some(old.inode) =>
+            {
+                return slot.overwrite(&old, &bytes, version.mode);
+            }
+            (Some(old @ Stamp { kind: Kind::File, .. }), Kind::File) => {
+                return slot.replace(&old, &bytes, version.mode, self.blobs.folder());
+            }
+            (Some(Stamp { kind: Kind::Folder, .. }), Kind::Folder) | (None, _) => {}
+            (Some(old), _) => slot.remove(&old)?,
+        }
+        match version.kind {
+            Kind::File => slot.create(&bytes, Some(version.mode)),
+            Kind::Link => slot.link_to(&bytes),
+            Kind::Folder => slot.make_folder(version.mode),
+        }
+    }
+
+    pub(crate) fn aside(&self) -> Aside {
+        Aside::new(&self.root, &self.data.join("set-aside"))
+    }
+
+    /// A sentence for each reason, which starts with `lead` and names the first few paths.
+    pub(crate) fn describe<'a>(&self, lead: &str, gaps: impl IntoIterator<Item = (&'a Path, Gap)>) -> Vec<String> {
+        const MOST_NAMED: usize = 5;
+        let mut groups: BTreeMap<Gap, Vec<&Path>> = BTreeMap::new();
+        gaps.into_iter().for_each(|(path, gap)| groups.entry(gap).or_default().push(path));
+        let sentences = groups.into_iter().map(|(gap, paths)| {
+            let mut names =
+                paths.iter().take(MOST_NAMED).map(|path| shown(&self.root, path)).collect::<Vec<_>>().join(", ");
+            if paths.len() > MOST_NAMED {
+                names += &format!(" and {} more", paths.len() - MOST_NAMED);
+            }
+            format!("{lead} {names} ({}).", gap.reason())
+        });
+        sentences.collect()
+    }
+}
+
+impl Change {
+    pub(crate) fn is_empty(&self) -> bool {
+        is_same(self.before, self.after) && !self.sets_mode()
+    }
+
+    pub(crate) fn sets_mode(&self) -> bool {
+        self.before.zip(self.after).is_some_and(|(before, after)| before.mode != after.mode)
+    }
+}
+
+fn is_excluded(change: &Change) -> bool {
+    [change.before, change.after].iter().flatten().all(|version| version.gap() == Some(Gap::Excluded))
+}
