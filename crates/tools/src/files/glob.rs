@@ -1,0 +1,141 @@
+//! The `glob` tool.
+
+use std::path::{Path, PathBuf};
+
+use futures::future::BoxFuture;
+use globset::{GlobBuilder, GlobMatcher};
+use lanyard_policy::{Access, Permit};
+use lanyard_protocol::ToolSpec;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{Context, Output, Prepared, Tool, arguments, spec};
+
+pub const DEFAULT_LIMIT: usize = 100;
+
+pub struct Glob(ToolSpec);
+
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
+    pattern: String,
+    /// Folder to search
+    path: Option<String>,
+    limit: Option<usize>,
+}
+
+impl Glob {
+    pub fn new() -> Self {
+        Self(spec::<Arguments>("glob", "Find files by name, such as src/**/*.{rs,toml}. Skips what git ignores."))
+    }
+}
+
+impl Tool for Glob {
+    fn spec(&self) -> &ToolSpec {
+        &self.0
+    }
+
+    fn prepare(&self, input: &Value, context: &Context) -> Result<Box<dyn Prepared>, String> {
+        let Arguments { pattern, path, limit } = arguments(&self.0, input)?;
+        // The literal folders at the start of a pattern are part of where to look, and are judged so.
+        let literal = &pattern[..pattern.find(['*', '?', '[', '{']).unwrap_or(pattern.len())];
+        let (folders, rest) = pattern.split_at(literal.rfind('/').map_or(0, |slash| slash + 1));
+        let folder = context.path(&Path::new(&path.unwrap_or_default()).join(folders).to_string_lossy());
+        let names = if folders.is_empty() { NamePattern::new(rest)? } else { NamePattern::anchored(rest)? };
+        Ok(Box::new(Globbing { pattern, folder, names, limit: limit.unwrap_or(DEFAULT_LIMIT).max(1) }))
+    }
+}
+
+struct Globbing {
+    pattern: String,
+    folder: PathBuf,
+    names: NamePattern,
+    limit: usize,
+}
+
+impl Prepared for Globbing {
+    fn title(&self) -> String {
+        self.pattern.clone()
+    }
+
+    fn accesses(&self) -> Vec<Access> {
+        vec![Access::named("glob", &self.pattern), Access::Search(self.folder.clone())]
+    }
+
+    fn run(self: Box<Self>, permit: Permit, context: &Context) -> BoxFuture<'_, Output> {
+        Box::pin(super::blocking(context, move |context| {
+            let listing = Listing::new(&super::target(&permit, &self.folder)?, Some(&self.names), &permit, context)?;
+            let mut lines: Vec<String> =
+                listing.files.iter().take(self.limit).map(|path| shown(path, context)).collect();
+            match listing.files.len() {
+                0 => lines.push("No files match.".into()),
+                count if count > self.limit => {
+                    lines.push(format!("[{} of {count} files. Narrow the pattern, or raise limit.]", self.limit))
+                }
+                _ => {}
+            }
+            lines.extend(listing.left_out_note());
+            Ok(Output::text(lines.join("\n")))
+        }))
+    }
+}
+
+/// A path as the model can hand it back: relative to the folder that tools work in.
+pub fn shown(path: &Path, context: &Context) -> String {
+    path.strip_prefix(&context.config.place.directory).unwrap_or(path).display().to_string()
+}
+
+/// As in `.gitignore`, a pattern without a slash matches a file's name at any depth.
+pub struct NamePattern {
+    matcher: GlobMatcher,
+    any_depth: bool,
+    negated: bool,
+}
+
+impl NamePattern {
+    pub fn new(pattern: &str) -> Result<Self, String> {
+        let (pattern, negated) = pattern.strip_prefix('!').map_or((pattern, false), |rest| (rest, true));
+        Ok(Self { any_depth: !pattern.contains('/'), negated, ..Self::anchored(pattern.trim_start_matches("./"))? })
+    }
+
+    fn anchored(pattern: &str) -> Result<Self, String> {
+        let glob = GlobBuilder::new(if pattern.is_empty() { "**" } else { pattern }).literal_separator(true).build();
+        Ok(Self {
+            matcher: glob.map_err(|error| format!("{error}."))?.compile_matcher(),
+            any_depth: false,
+            negated: false,
+        })
+    }
+
+    fn matches(&self, relative: &Path) -> bool {
+        let subject = if self.any_depth { relative.file_name().map_or(relative, Path::new) } else { relative };
+        self.matcher.is_match(subject) != self.negated
+    }
+}
+
+/// The files under a folder that the agent may read unasked, in order.
+pub struct Listing {
+    pub files: Vec<PathBuf>,
+    pub left_out: usize,
+}
+
+impl Listing {
+    pub fn new(folder: &Path, names: Option<&NamePattern>, permit: &Permit, context: &Context) -> Result<Self, String> {
+        if !folder.is_dir() {
+            return Err(format!("{} is not a folder.", context.display(folder)));
+        }
+        let mut files = context.worktree.files(folder);
+        if let Some(names) = names {
+            files.retain(|path| names.matches(path.strip_prefix(folder).unwrap_or(path)));
+        }
+        let count = files.len();
+        files.retain(|path| permit.policy().may_read(path));
+        files.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+        Ok(Self { left_out: count - files.len(), files })
+    }
+
+    pub fn left_out_note(&self) -> Option<String> {
+        let noun = if self.left_out == 1 { "file" } else { "files" };
+        (self.left_out > 0).then(|| format!("[{} {noun} left out, which the read rules do not allow.]", self.left_out))
+    }
+}

@@ -1,0 +1,183 @@
+//! The `grep` tool, in process on ripgrep's libraries.
+
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::thread;
+
+use futures::future::BoxFuture;
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks};
+use lanyard_policy::{Access, Permit};
+use lanyard_protocol::ToolSpec;
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::glob::{DEFAULT_LIMIT, Listing, NamePattern, shown};
+use crate::{Context, Output, Prepared, Tool, arguments, spec};
+
+const MAX_SHOWN_LINE_BYTES: usize = 400;
+const FILES_PER_BATCH: usize = 64;
+
+pub struct Grep(ToolSpec);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Arguments {
+    pattern: String,
+    /// File or folder to search
+    path: Option<String>,
+    /// File glob, such as *.rs
+    include: Option<String>,
+    limit: Option<usize>,
+    #[schemars(skip)]
+    literal: Option<bool>,
+    #[schemars(skip)]
+    case_sensitive: Option<bool>,
+}
+
+impl Grep {
+    pub fn new() -> Self {
+        Self(spec::<Arguments>(
+            "grep",
+            "Search file contents with a ripgrep regex; (?i) ignores case. Skips what git ignores.",
+        ))
+    }
+}
+
+impl Tool for Grep {
+    fn spec(&self) -> &ToolSpec {
+        &self.0
+    }
+
+    fn prepare(&self, input: &Value, context: &Context) -> Result<Box<dyn Prepared>, String> {
+        let arguments: Arguments = arguments(&self.0, input)?;
+        let matcher = RegexMatcherBuilder::new()
+            .fixed_strings(arguments.literal == Some(true))
+            .case_insensitive(arguments.case_sensitive == Some(false))
+            .multi_line(true)
+            .crlf(true)
+            .line_terminator(Some(b'\n'))
+            .build(&arguments.pattern)
+            .map_err(|error| {
+                format!("{error}\nEscape characters such as ( [ {{ with a backslash to find them literally.")
+            })?;
+        let path = context.path(&arguments.path.unwrap_or_default());
+        Ok(Box::new(Search {
+            names: arguments
+                .include
+                .filter(|include| !include.is_empty())
+                .as_deref()
+                .map(NamePattern::new)
+                .transpose()?,
+            limit: arguments.limit.unwrap_or(DEFAULT_LIMIT).clamp(1, 100_000),
+            pattern: arguments.pattern,
+            is_one_file: path.is_file(),
+            matcher,
+            path,
+        }))
+    }
+}
+
+struct Search {
+    pattern: String,
+    matcher: RegexMatcher,
+    path: PathBuf,
+    is_one_file: bool,
+    names: Option<NamePattern>,
+    limit: usize,
+}
+
+/// The index of a file in the listing, a line number, and the line.
+type Hit = (usize, u64, String);
+
+impl Prepared for Search {
+    fn title(&self) -> String {
+        self.pattern.clone()
+    }
+
+    fn accesses(&self) -> Vec<Access> {
+        let place = if self.is_one_file { Access::Read(self.path.clone()) } else { Access::Search(self.path.clone()) };
+        vec![Access::named("grep", &self.pattern), place]
+    }
+
+    fn run(self: Box<Self>, permit: Permit, context: &Context) -> BoxFuture<'_, Output> {
+        Box::pin(super::blocking(context, move |context| {
+            let path = super::target(&permit, &self.path)?;
+            // Files are left out before they are searched. A count of those that matched would let
+            // a model spell out their content.
+            let listing = match self.is_one_file {
+                true => Listing { files: vec![path], left_out: 0 },
+                false => Listing::new(&path, self.names.as_ref(), &permit, context)?,
+            };
+            let hits = self.search(&listing.files, context);
+            let mut lines = Vec::new();
+            for group in hits[..hits.len().min(self.limit)].chunk_by(|a, b| a.0 == b.0) {
+                lines.push(shown(&listing.files[group[0].0], context));
+                lines.extend(group.iter().map(|(_, number, line)| format!("{number}: {line}")));
+            }
+            if hits.is_empty() {
+                lines.push("No matches.".into());
+            } else if hits.len() > self.limit {
+                lines.push(format!("[The first {} matches. Narrow the search, or raise limit.]", self.limit));
+            }
+            lines.extend(listing.left_out_note());
+            Ok(Output::text(lines.join("\n")))
+        }))
+    }
+}
+
+impl Search {
+    /// Batches are handed out in order and always finished, so the first hits are the same on every run.
+    fn search(&self, files: &[PathBuf], context: &Context) -> Vec<Hit> {
+        let (next, all) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
+        let work = || {
+            let mut searcher =
+                SearcherBuilder::new().binary_detection(BinaryDetection::quit(0)).heap_limit(Some(256 << 20)).build();
+            let matcher = self.matcher.clone();
+            while all.lock().len() <= self.limit && !context.cancel.is_cancelled() {
+                let start = next.fetch_add(FILES_PER_BATCH, Relaxed);
+                if start >= files.len() {
+                    break;
+                }
+                let mut hits = Vec::new();
+                for (index, path) in files.iter().enumerate().skip(start).take(FILES_PER_BATCH) {
+                    search_file(&mut searcher, &matcher, path, |number, line| {
+                        hits.push((index, number, line));
+                        hits.len() <= self.limit
+                    });
+                }
+                all.lock().append(&mut hits);
+            }
+        };
+        let threads = thread::available_parallelism().map_or(1, usize::from).min(12).min(files.len() / FILES_PER_BATCH);
+        thread::scope(|scope| {
+            (1..threads).for_each(|_| _ = scope.spawn(work));
+            work();
+        });
+        let mut hits = all.into_inner();
+        hits.sort_unstable();
+        hits
+    }
+}
+
+/// Links are not followed: their targets were not judged. Unreadable files are passed over.
+fn search_file(
+    searcher: &mut Searcher,
+    matcher: &RegexMatcher,
+    path: &Path,
+    mut found: impl FnMut(u64, String) -> bool,
+) {
+    let Ok(file) = File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path) else {
+        return;
+    };
+    let sink = sinks::Lossy(|number, line: &str| {
+        let line = line.trim_end();
+        let end = line.floor_char_boundary(MAX_SHOWN_LINE_BYTES);
+        Ok(found(number, format!("{}{}", &line[..end], if end < line.len() { "…" } else { "" })))
+    });
+    let _ = searcher.search_reader(matcher, file, sink);
+}

@@ -1,0 +1,75 @@
+use std::fs::{DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+
+use lanyard_config::Config;
+use lanyard_protocol::{Attachment, ToolDetail, ascending_id};
+
+/// What a call gave. A failure is a result like any other.
+#[derive(Debug, Default)]
+pub struct Output {
+    pub text: String,
+    pub failed: bool,
+    pub attachments: Vec<Attachment>,
+    pub detail: ToolDetail,
+    /// Files that the call wrote, for formatters and language servers.
+    pub edited: Vec<Edited>,
+    /// The tool has kept `text` within the limits itself.
+    pub bounded: bool,
+    /// Nothing was done, because a file changed after the preview. The call is prepared again.
+    pub stale: bool,
+}
+
+#[derive(Debug)]
+pub struct Edited {
+    /// Resolved.
+    pub path: PathBuf,
+    /// Unset for a new file.
+    pub before: Option<Vec<u8>>,
+}
+
+impl Output {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    pub fn error(text: impl Into<String>) -> Self {
+        Self { failed: true, ..Self::text(text) }
+    }
+
+    /// Adds a paragraph.
+    pub fn append(&mut self, text: &str) {
+        self.text.truncate(self.text.trim_end_matches('\n').len());
+        self.text.extend([if self.text.is_empty() { "" } else { "\n\n" }, text]);
+    }
+
+    /// Cuts the text to the configured size, and saves all of it where the model can read it.
+    pub fn bound(&mut self, config: &Config) {
+        let limits = &config.tool_output;
+        let line_end = self.text.match_indices('\n').nth(limits.max_lines.saturating_sub(1));
+        let end = self.text.floor_char_boundary(limits.max_bytes.min(line_end.map_or(usize::MAX, |(at, _)| at + 1)));
+        if self.bounded || end == self.text.len() {
+            return;
+        }
+        let rest = match spill(&self.text, config) {
+            Ok(path) => format!("All of it is in {}; use read or grep on that.", path.display()),
+            Err(error) => format!("They could not be saved: {error}."),
+        };
+        let left_out = self.text.len() - end;
+        self.text = format!("{}\n[{left_out} more bytes left out. {rest}]", &self.text[..end]);
+    }
+}
+
+impl From<Result<Output, String>> for Output {
+    fn from(result: Result<Output, String>) -> Self {
+        result.unwrap_or_else(Self::error)
+    }
+}
+
+fn spill(text: &str, config: &Config) -> io::Result<PathBuf> {
+    DirBuilder::new().recursive(true).mode(0o700).create(&config.place.temp)?;
+    let path = config.place.temp.join(ascending_id("output"));
+    File::create_new(&path)?.write_all(text.as_bytes())?;
+    Ok(path)
+}

@@ -1,0 +1,70 @@
+use std::collections::HashMap;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use blake3::Hash;
+use parking_lot::Mutex;
+
+/// The file contents that one session's model has been shown. Only these may be overwritten whole.
+/// Content is compared, never times, so touching a file does not make it stale.
+#[derive(Default)]
+pub struct Seen(Mutex<HashMap<PathBuf, Sight>>);
+
+struct Sight {
+    content: Hash,
+    /// How many lines from the top were shown without a gap.
+    lines: usize,
+}
+
+const WHOLE: usize = usize::MAX;
+
+impl Seen {
+    pub fn knows(&self, path: &Path, content: &[u8]) -> bool {
+        let sights = self.0.lock();
+        content.is_empty()
+            || sights.get(path).is_some_and(|sight| sight.lines == WHOLE && sight.content == blake3::hash(content))
+    }
+
+    /// Whether some version of the file was shown whole.
+    pub fn knew(&self, path: &Path) -> bool {
+        self.0.lock().get(path).is_some_and(|sight| sight.lines == WHOLE)
+    }
+
+    pub fn saw(&self, path: &Path, content: &[u8]) {
+        self.saw_lines(path, content, 0..WHOLE);
+    }
+
+    /// `lines` counts from zero, and ends at `usize::MAX` if it reached the end of the file.
+    pub fn saw_lines(&self, path: &Path, content: &[u8], lines: Range<usize>) {
+        let content = blake3::hash(content);
+        let mut sights = self.0.lock();
+        let before = sights.get(path).filter(|sight| sight.content == content).map_or(0, |sight| sight.lines);
+        let lines = if lines.start <= before { before.max(lines.end) } else { before };
+        sights.insert(path.to_owned(), Sight { content, lines });
+    }
+
+    /// A change made on the model's behalf, by an edit or a formatter, keeps a known file known.
+    pub fn carry(&self, path: &Path, before: &[u8], after: &[u8]) {
+        if self.knows(path, before) {
+            self.saw(path, after);
+        }
+    }
+
+    pub fn forget(&self, path: &Path) {
+        self.0.lock().remove(path);
+    }
+
+    /// What to store with a call, so that a resumed session still knows the file.
+    pub fn record(&self, path: &Path) -> Option<(String, String)> {
+        let sights = self.0.lock();
+        let sight = sights.get(path).filter(|sight| sight.lines == WHOLE)?;
+        Some((path.to_str()?.to_owned(), sight.content.to_string()))
+    }
+
+    /// Starts again from the records of the calls that the model is still sent.
+    pub fn restore<'a>(&self, records: impl Iterator<Item = &'a (String, String)>) {
+        let sights =
+            records.filter_map(|(path, hash)| Some((path.into(), Sight { content: hash.parse().ok()?, lines: WHOLE })));
+        *self.0.lock() = sights.collect();
+    }
+}
