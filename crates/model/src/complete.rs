@@ -91,7 +91,7 @@ impl Model {
             set(&mut body.settings, "continuationToken", token);
         }
         // llama.cpp's Responses endpoint reports a reply that was cut off as complete.
-        let at_limit = job.max_output().is_some_and(|limit| usage.output + usage.reasoning == limit);
+        let at_limit = self.profile.protocol == Protocol::Responses && job.max_output() == Some(usage.output + usage.reasoning);
         let finish = draft.finish.filter(|_| !at_limit).unwrap_or(Finish::Length);
         let (parts, finish) = repair::parts(draft.blocks, finish, request);
         let cost = draft.cost.or_else(|| Some(profile::cost(self.prices.as_ref()?, &usage))).unwrap_or_default();
@@ -133,7 +133,7 @@ impl Model {
             Cause::Refused => {}
             Cause::Overflow => {
                 lessons.window = fault.window().filter(|window| *window < self.info.context).or(lessons.window);
-                lessons.stale |= lessons.window.is_some();
+                lessons.stale = true;
                 return None;
             }
             cause => {
@@ -144,6 +144,10 @@ impl Model {
         if sent.contents.signatures && fault.mentions(&["signature", "encrypted", "thinking block", "`thinking`"]) {
             lessons.refused.signatures.extend(messages);
             return Some("earlier reasoning".into());
+        }
+        if fault.mentions(&["cache_control", "cachepoint", "prompt caching"]) && !lessons.refused.cache_marks {
+            lessons.refused.cache_marks = true;
+            return Some("cache marks".into());
         }
         let (path, _) = sent.optional_settings.iter().find(|(_, word)| fault.mentions(&[word]))?;
         lessons.refused_settings.push(path);

@@ -37,6 +37,7 @@ const WINDOW_FOLLOWS: &[&str] = &[
     "available context size (",
     "number of tokens allowed (",
     "too large for model with ",
+    "context length of only ",
     "tokens > ",
 ];
 

@@ -92,7 +92,7 @@ pub const KNOWN: &[Known] = &[
         quirks: Quirks {
             replay: Replay::Details,
             effort: Effort::Nested,
-            marks_claude_cache: true,
+            
             cache_key: true,
             ..Quirks::COMMON
         },

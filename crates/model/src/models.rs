@@ -286,7 +286,7 @@ impl Models {
         Provider::find(id, &self.setup.providers, catalog).ok_or_else(|| match self.setup.providers.allows(id) {
             true => Error::new(
                 ErrorKind::NotFound,
-                format!("There is no provider `{id}`. `lanyard models --all` lists them, and `provider.{id}` in opencode.json adds one."),
+                format!("There is no provider `{id}`. `lanyard models --all` updates and prints the list, and `provider.{id}` in opencode.json adds one."),
             ),
             false => Error::new(ErrorKind::Config, format!("The provider {id} is turned off by `enabled_providers` or `disabled_providers`.")),
         })

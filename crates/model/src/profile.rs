@@ -5,7 +5,7 @@ use lanyard_protocol::{Error, ErrorKind, ModelInfo, ModelRef, Price, Result, Usa
 use serde_json::{Map, Value};
 
 use crate::access::Route;
-use crate::codec::json::merge;
+
 use crate::codec::{Protocol, Quirks, Replay};
 use crate::provider::Provider;
 
@@ -32,7 +32,8 @@ pub struct Profile {
     pub options: Map<String, Value>,
     /// The chosen variant's options, which go over the agent's.
     pub variant: Map<String, Value>,
-    pub body: Map<String, Value>,
+    /// JSON from config to merge into each request, in order.
+    pub bodies: Vec<Map<String, Value>>,
 }
 
 /// How a model is told how hard to think.
@@ -48,23 +49,12 @@ pub enum Thinking {
 impl Profile {
     pub fn new(id: &ModelRef, provider: &Provider, model: &ProviderModel, route: &Route) -> Result<Self> {
         let mut variant = variant(id, model)?;
-        let mut body = provider.entry.body.clone();
-        merge(&mut body, &model.body);
-        if let Some(Value::Object(own)) = variant.shift_remove("body") {
-            merge(&mut body, &own);
-        }
-        variant.retain(|name, _| name != "headers" && name != "disabled");
+        let of_variant = variant.get("body").and_then(Value::as_object);
+        let bodies = [&provider.entry.body, &model.body].into_iter().chain(of_variant).cloned().collect();
+        variant.retain(|name, _| !["body", "headers", "disabled"].contains(&name.as_str()));
         let mut quirks = route.quirks;
         quirks.cache_key = provider.entry.options.set_cache_key.unwrap_or(quirks.cache_key);
-        match (&model.interleaved, quirks.replay) {
-            (Some(Value::Bool(false)), _) => quirks.replay = Replay::Never,
-            (Some(Value::Bool(true)) | None, _) | (_, Replay::Details | Replay::Part) => {}
-            (Some(stated), _) => match stated.get("field").unwrap_or(stated).as_str() {
-                Some("reasoning_content") => quirks.replay = Replay::Required,
-                Some("reasoning_details") => quirks.replay = Replay::Details,
-                _ => quirks.replay = Replay::Field("reasoning"),
-            },
-        }
+        quirks.replay = replay(model, quirks.replay);
         let offers = |kind: &str| model.reasoning_options.iter().any(|option| option.kind == kind);
         Ok(Self {
             id: id.clone(),
@@ -85,9 +75,7 @@ impl Profile {
             pdfs: takes(model, "pdf"),
             max_output: model.limit.output.filter(|output| *output > 0).map(|_| output_reserve(model)),
             options: model.options.clone(),
-            variant,
-            body,
-        })
+            variant, bodies, })
     }
 
     pub fn is_claude(&self) -> bool {
@@ -128,6 +116,18 @@ pub fn cost(cost: &ModelCost, usage: &Usage) -> f64 {
         (usage.cache_write, price.cache_write),
     ];
     charges.iter().map(|(tokens, price)| *tokens as f64 * price).sum::<f64>() / 1e6
+}
+
+/// A provider with a way of its own to take reasoning back keeps it, whichever model it hosts.
+fn replay(model: &ProviderModel, usual: Replay) -> Replay {
+    let Some(stated) = &model.interleaved else { return usual };
+    match (stated.get("field").unwrap_or(stated).as_str(), usual) {
+        _ if stated == false => Replay::Never,
+        (Some("reasoning_content"), Replay::Field("reasoning_content")) => Replay::Required,
+        (Some("reasoning_details"), Replay::Field("reasoning_content")) => Replay::Details,
+        (Some("reasoning"), _) => Replay::Field("reasoning"),
+        _ => usual,
+    }
 }
 
 fn price(cost: &ModelCost) -> Price {

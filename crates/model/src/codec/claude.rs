@@ -22,10 +22,11 @@ pub fn thinking_settings(job: &Job) -> Map<String, Value> {
     let mut settings = Map::new();
     let configured = job.options.get("thinking").or(job.options.get("reasoningConfig")).unwrap_or(&Value::Null);
     let effort = job.effort().or(configured["maxReasoningEffort"].as_str());
-    let takes_effort = job.profile.thinking == Thinking::Effort;
+    let wanted = job.profile.reasoning || effort.is_some() || configured.is_object();
+    let adaptive = wanted && job.profile.is_claude() && job.profile.thinking == Thinking::Effort;
     if effort == Some("none") || configured["type"] == "disabled" {
         set(&mut settings, "thinking.type", "disabled");
-    } else if takes_effort || configured["type"] == "adaptive" {
+    } else if adaptive || configured["type"] == "adaptive" {
         let display = configured["display"].as_str().unwrap_or("summarized");
         set(&mut settings, "thinking", json!({"type": "adaptive", "display": display}));
         set(&mut settings, "output_config.effort", effort);

@@ -35,7 +35,7 @@ pub fn encode<'a>(job: &'a Job) -> Body<'a> {
     }
     let mut system: Vec<_> = job.system().map(|text| object! {"text": text}).into_iter().collect();
     // Other models refuse cache points.
-    if job.is_worth_caching() && job.profile.is_claude() {
+    if job.marks_cache && job.profile.is_claude() {
         for blocks in dialogue.last_two_from_user().chain([&mut system]).filter(|blocks| !blocks.is_empty()) {
             blocks.push(object! {"cachePoint": object! {"type": "default"}});
         }

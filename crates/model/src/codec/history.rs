@@ -49,11 +49,12 @@ pub struct Call<'a> {
     pub media: Vec<&'a Attachment>,
 }
 
-/// The messages whose signed reasoning or media the provider has turned down.
+/// What the provider has turned down: the signed reasoning or the media of some messages, or any cache marks.
 #[derive(Default)]
 pub struct Refused {
     pub signatures: HashSet<MessageId>,
     pub media: HashSet<MessageId>,
+    pub cache_marks: bool,
 }
 
 pub fn calls<'a, 'b>(blocks: &'b [Block<'a>]) -> impl Iterator<Item = &'b Call<'a>> {

@@ -34,6 +34,10 @@ impl<'a> Json<'a> {
         if items.is_empty() { Self::Absent } else { Self::List(items) }
     }
 
+    pub fn has(&self, key: &str) -> bool {
+        matches!(self, Self::Object(fields) if fields.iter().any(|(name, _)| *name == key))
+    }
+
     /// Adds a field to an object.
     pub fn add(&mut self, key: &'a str, value: impl Into<Json<'a>>) {
         if let Self::Object(fields) = self {

@@ -21,7 +21,7 @@ pub fn encode<'a>(job: &'a Job) -> Body<'a> {
         }
     }
     let mut system = job.system().map(text);
-    if job.is_worth_caching() {
+    if job.marks_cache {
         let ends = dialogue.last_two_from_user().filter_map(|blocks| blocks.last_mut());
         ends.chain(&mut system).for_each(claude::mark_for_cache);
     }

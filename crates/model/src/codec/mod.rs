@@ -48,6 +48,8 @@ pub struct Job<'a> {
     pub turns: Vec<Turn<'a>>,
     /// In the AI SDK's spelling: the model's, under the agent's, under the variant's.
     options: Map<String, Value>,
+    /// Whether to mark what should be cached, for models that cache nothing unasked.
+    marks_cache: bool,
 }
 
 pub struct Body<'a> {
@@ -64,7 +66,9 @@ impl<'a> Job<'a> {
         let tools = if withheld { &[] } else { request.tools };
         let mut options = profile.options.clone();
         request.options.into_iter().chain([&profile.variant]).for_each(|over| merge(&mut options, over));
-        Self { profile, request, tools, turns: history::turns(profile, request, !tools.is_empty(), refused), options }
+        let turns = history::turns(profile, request, !tools.is_empty(), refused);
+        // A request without tools is a one-off, for which writing to the cache would only add cost.
+        Self { profile, request, tools, turns, options, marks_cache: !tools.is_empty() && !refused.cache_marks }
     }
 
     pub fn encode(&self) -> Body<'_> {
@@ -75,7 +79,8 @@ impl<'a> Job<'a> {
             Protocol::Gemini => gemini::encode(self),
             Protocol::Converse => converse::encode(self),
         };
-        merge(&mut body.settings, &self.profile.body);
+        self.profile.bodies.iter().for_each(|over| merge(&mut body.settings, over));
+        body.settings.retain(|key, _| !body.content.has(key));
         body
     }
 
@@ -98,10 +103,7 @@ impl<'a> Job<'a> {
         self.request.text_only && !self.tools.is_empty()
     }
 
-    /// A request without tools is a one-off, for which writing to the cache would only add cost.
-    fn is_worth_caching(&self) -> bool {
-        !self.tools.is_empty()
-    }
+    
 
     fn cache_key(&self) -> Option<&'a str> {
         Some(self.request.session).filter(|session| self.profile.quirks.cache_key && !session.is_empty())

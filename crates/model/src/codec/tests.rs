@@ -60,13 +60,14 @@ fn converse(events: Value) -> Vec<u8> {
 }
 
 const READ: &str = r#"read({"path": "hello.py"})"#;
+const READ_AND_EDIT: &str = r#"read({"path": "hello.py"})|edit({"path": "hello.py", "old": "Hello", "new": "Hi"})"#;
 const REASONED: &str = "~2+2 is a fundamental operation in| arithmetic, which is";
 
 /// The capture, how its outline starts, its finish, and its prompt and output tokens.
 const CAPTURES: &[(&str, &str, Finish, u64, u64)] = &[
-    ("chat-text", "CT", Finish::Stop, 0, 0),
-    ("messages-text", "MT", Finish::Stop, 0, 0),
-    ("responses-text", "RT", Finish::Stop, 0, 0),
+    ("chat-text", "Hello, welcome to our community.", Finish::Stop, 27, 8),
+    ("messages-text", "Hello, welcome to our community.", Finish::Stop, 27, 8),
+    ("responses-text", "Hello, welcome to our community.", Finish::Stop, 27, 8),
     ("chat-length", "I'm sorry for", Finish::Length, 30, 4),
     ("messages-length", "I'm sorry for", Finish::Length, 30, 4),
     ("responses-length", "I'm sorry for", Finish::Stop, 30, 4),
@@ -76,7 +77,7 @@ const CAPTURES: &[(&str, &str, Finish, u64, u64)] = &[
     ("chat-tool-call", READ, Finish::Stop, 370, 31),
     ("messages-tool-call", READ, Finish::Stop, 370, 31),
     ("responses-tool-call", READ, Finish::Stop, 370, 31),
-    ("chat-tool-call-parallel", "CP", Finish::Stop, 0, 0),
+    ("chat-tool-call-parallel", READ_AND_EDIT, Finish::Stop, 377, 61),
     ("chat-tool-call-truncated", "read({\")", Finish::Length, 370, 16),
     ("messages-tool-call-truncated", "read({\")", Finish::Length, 370, 16),
     ("responses-tool-call-truncated", "read({\")", Finish::Stop, 370, 16),

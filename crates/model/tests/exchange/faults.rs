@@ -13,7 +13,7 @@ async fn errors_and_broken_streams_are_retried_and_leave_nothing_behind() {
     let on = async |model: String| {
         let mut talk = Talk::new();
         talk.ask([say("Half").and(read("a")).cut(), fail(429, "Slow down"), fail(529, "Overloaded"), say("Whole.")]);
-        assert_eq!(talk.step(&model).await.parts, [Part::text("Whole.")], "{model}");
+        assert!(matches!(&talk.step(&model).await.parts[..], [Part::Text { text, .. }] if text == "Whole."), "{model}");
         assert_eq!(talk.progress[1..], ["3/6 Slow down (HTTP 429)", "4/6 Overloaded (HTTP 529)"]);
     };
     futures::future::join_all(each_protocol().map(on)).await;
@@ -97,6 +97,15 @@ async fn a_refused_image_or_setting_is_left_out_from_then_on() {
     talk.ask(vec![fail(400, "image stream_options signature"); 9]);
     assert!(talk.try_step("Chat/m", Request::default()).await.is_err());
     assert_eq!(talk.server.requests().len(), 5);
+}
+
+#[tokio::test]
+async fn claude_behind_a_gateway_is_marked_for_caching_unless_that_is_refused() {
+    let mut talk = Talk::new();
+    talk.ask([fail(400, "Unknown field cache_control")]);
+    talk.step("Chat/claude-sonnet-5-5").await;
+    let marked = talk.server.requests().into_iter().map(|request| request.body.to_string().contains("cache_control"));
+    assert_eq!(marked.collect::<Vec<_>>(), [true, false]);
 }
 
 #[tokio::test]

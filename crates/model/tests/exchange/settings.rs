@@ -19,6 +19,8 @@ async fn each_provider_gets_its_own_dialect() {
                 "/messages/2/content/0/cache_control": mark, "/messages/4/content/1/cache_control": mark}),
         ),
         ("anthropic/claude-haiku-4-5", json!({"/thinking": null, "/temperature": 0.5})),
+        ("anthropic/claude-opus-9", json!({"/thinking": null, "/temperature": null, "/max_tokens": 32_000})),
+        ("anthropic/claude-opus-9#high", json!({"/thinking": adaptive})),
         ("anthropic/claude-haiku-5-5#none", json!({"/thinking": {"type": "disabled"}})),
         (
             "openai/gpt-6.1-sol#high",

@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 use super::{Effort, Replay};
 use crate::codec::history::{Block, Call, Content, Turn, calls};
 use crate::codec::json::{Json, object, set};
-use crate::codec::{Body, Job, schema};
+use crate::codec::{Body, Job, claude, schema};
 use crate::profile::Thinking;
 
 const OPTIONS: &[(&str, &str)] = &[
@@ -16,8 +16,8 @@ const OPTIONS: &[(&str, &str)] = &[
     ("user", "user"),
 ];
 
-/// Options that are dealt with elsewhere, or that would replace the conversation itself.
-const NOT_PASSED: &[&str] = &["reasoningEffort", "effort", "reasoningSummary", "model", "messages", "tools", "stream"];
+/// Options that are dealt with elsewhere, or that would replace what the request depends on.
+const NOT_PASSED: &[&str] = &["reasoningEffort", "effort", "reasoningSummary", "model", "stream"];
 
 pub fn encode<'a>(job: &'a Job) -> Body<'a> {
     let tools = Json::some(job.tools.iter().map(|spec| tool(spec, job)));
@@ -64,7 +64,7 @@ fn tool<'a>(spec: &'a ToolSpec, job: &Job) -> Json<'a> {
 
 fn messages<'a>(job: &'a Job) -> Vec<Json<'a>> {
     let quirks = &job.profile.quirks;
-    let caches = quirks.marks_claude_cache && job.profile.is_claude() && job.is_worth_caching();
+    let caches = job.profile.is_claude() && job.marks_cache;
     let mut messages = Vec::with_capacity(job.turns.len() * 2 + 1);
     messages.extend(job.system().map(|system| object! {"role": "system", "content": text(system.into(), caches)}));
     let bridge = || quirks.answers_results.then(|| object! {"role": "assistant", "content": "Done."});
@@ -174,7 +174,7 @@ fn text(text: Json<'_>, marked: bool) -> Json<'_> {
         return text;
     }
     let mut part = text_part(text);
-    crate::codec::claude::mark_for_cache(&mut part);
+    claude::mark_for_cache(&mut part);
     vec![part].into()
 }
 
