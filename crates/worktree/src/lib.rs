@@ -89,6 +89,11 @@ impl Worktree {
         self.recent_index().is_ignored(path, folder)
     }
 
+    /// Moves a file or folder into the data folder, and returns where it is now. Undo will not bring it back.
+    pub fn set_aside(&self, path: &Path) -> std::io::Result<PathBuf> {
+        self.with_snapshots(|snapshots| snapshots.aside().take(path))
+    }
+
     /// The index, brought up to date with the disk.
     fn index(&self) -> MutexGuard<'_, Index> {
         let mut index = self.index.lock();

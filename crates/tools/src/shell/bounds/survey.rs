@@ -1,0 +1,238 @@
+//! Where in the file system a policy's answer changes. Rules are patterns and mounts are paths, so every
+//! name has to be judged once. After that, only the names that the index reports as changed are.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use lanyard_policy::Policy;
+use lanyard_protocol::Effect;
+use lanyard_worktree::Worktree;
+
+use super::anything_in;
+
+/// There is no index outside the project, nor of the home folder. This many of such folders
+/// are read directly, nearest first, at the cost of one `stat` each for every command.
+const MOST_WALKED: usize = 200;
+const LARGEST_WALKED: usize = 5000;
+
+/// Ignored folders that builds and package managers fill.
+const BUILD_FOLDERS: &[&str] = &[
+    ".build",
+    ".cache",
+    ".dart_tool",
+    ".gradle",
+    ".mypy_cache",
+    ".next",
+    ".nox",
+    ".nuxt",
+    ".parcel-cache",
+    ".pytest_cache",
+    ".ruff_cache",
+    ".stack-work",
+    ".svelte-kit",
+    ".terraform",
+    ".tox",
+    ".turbo",
+    ".venv",
+    ".zig-cache",
+    "__pycache__",
+    "_build",
+    "bin",
+    "build",
+    "coverage",
+    "deps",
+    "dist",
+    "dist-newstyle",
+    "node_modules",
+    "obj",
+    "out",
+    "Pods",
+    "target",
+    "vendor",
+    "venv",
+    "zig-out",
+];
+
+/// Going by its name alone.
+pub fn is_build_folder(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| BUILD_FOLDERS.iter().any(|build| name == *build))
+}
+
+/// What the rules say about a file, or about a new file in a folder.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Stance {
+    pub read: Effect,
+    pub edit: Effect,
+}
+
+impl Stance {
+    pub fn of(policy: &Policy, path: &Path, folder: bool) -> Self {
+        let inside = folder.then(|| anything_in(path));
+        let subject = inside.as_deref().unwrap_or(path);
+        Self { read: policy.path_effect("read", subject), edit: policy.path_effect("edit", subject) }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Mark {
+    pub stance: Stance,
+    pub folder: bool,
+    pub ignored: bool,
+    pub build: bool,
+}
+
+#[derive(Default, Clone)]
+pub struct Marks {
+    /// The names that must be treated differently from the folder that they are in.
+    pub exceptions: BTreeMap<PathBuf, Mark>,
+    /// Every `.git` below the project's own.
+    pub repositories: BTreeSet<PathBuf>,
+    /// Config files, and whole `.opencode` folders.
+    pub governing: BTreeSet<PathBuf>,
+}
+
+#[derive(Default)]
+pub struct Survey {
+    generation: Option<u64>,
+    /// Each with the time of its last change when it was read.
+    walked: BTreeMap<PathBuf, (i64, i64)>,
+    pub marks: Arc<Marks>,
+    /// Files that stay hidden even if they become tracked, since a job could have seen to that.
+    pub untracked: BTreeSet<PathBuf>,
+}
+
+impl Survey {
+    /// `outside` are folders beyond the project in which patterns apply too.
+    pub fn refresh(&mut self, policy: &Policy, worktree: &Worktree, is_indexed: bool, outside: &[PathBuf]) {
+        let mut pass = Pass { survey: self, policy, worktree, folders: HashMap::new(), unread: VecDeque::new() };
+        let root = &policy.layout().root;
+        if is_indexed {
+            let names = worktree.names(pass.survey.generation);
+            if names.complete {
+                (pass.survey.marks, pass.survey.walked) = Default::default();
+            }
+            pass.survey.generation = Some(names.generation);
+            for name in &names.entries {
+                if name.gone { pass.forget(&name.path) } else { pass.note(&name.path, name.folder, name.ignored) }
+            }
+        } else {
+            pass.unread.push_back(root.clone());
+        }
+        pass.unread.extend(outside.iter().cloned());
+        pass.unread.extend(pass.survey.walked.keys().cloned().collect::<Vec<_>>());
+        pass.walk();
+
+        // A rule may point into a folder that nothing above looks into.
+        for place in ["read", "edit"].into_iter().flat_map(|action| policy.places(action)) {
+            if let Some(metadata) = place.starts_with(root).then(|| place.symlink_metadata().ok()).flatten()
+                && !pass.survey.marks.exceptions.contains_key(&place)
+            {
+                pass.judge(&place, metadata.is_dir(), false);
+            }
+        }
+    }
+}
+
+struct Pass<'a> {
+    survey: &'a mut Survey,
+    policy: &'a Policy,
+    worktree: &'a Worktree,
+    folders: HashMap<PathBuf, Stance>,
+    unread: VecDeque<PathBuf>,
+}
+
+impl Pass<'_> {
+    fn note(&mut self, path: &Path, folder: bool, ignored: bool) {
+        let name = path.file_name().and_then(OsStr::to_str).unwrap_or_default();
+        if name == ".git" {
+            if path.starts_with(&self.policy.layout().root) && !self.survey.marks.repositories.contains(path) {
+                self.marks().repositories.insert(path.to_owned());
+            }
+            return;
+        }
+        self.note_governing(path, name);
+        self.judge(path, folder, ignored);
+    }
+
+    fn note_governing(&mut self, path: &Path, name: &str) {
+        let governs = name == ".opencode" || (name.contains(".json") && self.policy.layout().governs(path));
+        if governs && !self.survey.marks.governing.contains(path) {
+            self.marks().governing.insert(path.to_owned());
+        }
+    }
+
+    fn judge(&mut self, path: &Path, folder: bool, ignored: bool) -> Stance {
+        let stance = Stance::of(self.policy, path, folder);
+        let Some(parent) = path.parent().filter(|_| path != self.policy.layout().root) else { return stance };
+        let around = self.stance_in(parent);
+        let build = folder && ignored && is_build_folder(path);
+        let is_exception = stance != around
+            || (build && stance.edit == Effect::Ask)
+            || (stance.read == Effect::Ask && if folder { ignored } else { !self.worktree.is_tracked(path) });
+        if is_exception {
+            self.marks().exceptions.insert(path.to_owned(), Mark { stance, folder, ignored, build });
+        } else if self.survey.marks.exceptions.contains_key(path) {
+            self.marks().exceptions.remove(path);
+        }
+        stance
+    }
+
+    /// The index need not list folders, so each is judged when something in it is.
+    fn stance_in(&mut self, folder: &Path) -> Stance {
+        if let Some(stance) = self.folders.get(folder) {
+            return *stance;
+        }
+        let is_marked = self.survey.marks.exceptions.contains_key(folder);
+        let stance = if is_marked || !folder.starts_with(&self.policy.layout().root) {
+            Stance::of(self.policy, folder, true)
+        } else {
+            self.note_governing(folder, folder.file_name().and_then(OsStr::to_str).unwrap_or_default());
+            self.judge(folder, true, false)
+        };
+        self.folders.insert(folder.to_owned(), stance);
+        stance
+    }
+
+    fn forget(&mut self, path: &Path) {
+        let marks = &self.survey.marks;
+        let is_below = |known: Option<&PathBuf>| known.is_some_and(|known| known.starts_with(path));
+        let from = || path.to_owned()..;
+        if is_below(marks.exceptions.range(from()).next().map(|(known, _)| known)) {
+            self.marks().exceptions.retain(|known, _| !known.starts_with(path));
+        }
+    }
+
+    fn walk(&mut self) {
+        while let Some(folder) = self.unread.pop_front() {
+            let Some(metadata) = folder.symlink_metadata().ok().filter(fs::Metadata::is_dir) else {
+                self.survey.walked.remove(&folder);
+                self.forget(&folder);
+                continue;
+            };
+            let (changed, last) = ((metadata.ctime(), metadata.ctime_nsec()), self.survey.walked.get(&folder));
+            if last == Some(&changed) || (last.is_none() && self.survey.walked.len() >= MOST_WALKED) {
+                continue;
+            }
+            if self.survey.walked.insert(folder.clone(), changed).is_some() {
+                let is_gone = |known: &Path| known.parent() == Some(&folder) && known.symlink_metadata().is_err();
+                self.marks().exceptions.retain(|known, _| !is_gone(known));
+            }
+            for entry in fs::read_dir(&folder).into_iter().flatten().flatten().take(LARGEST_WALKED) {
+                let (path, is_folder) = (entry.path(), entry.file_type().is_ok_and(|kind| kind.is_dir()));
+                self.note(&path, is_folder, true);
+                if is_folder && !is_build_folder(&path) && !path.ends_with(".git") {
+                    self.unread.push_back(path);
+                }
+            }
+        }
+    }
+
+    /// Commands that are still running keep the marks that they started with.
+    fn marks(&mut self) -> &mut Marks {
+        Arc::make_mut(&mut self.survey.marks)
+    }
+}

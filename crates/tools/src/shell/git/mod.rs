@@ -1,0 +1,76 @@
+//! What the fence has to know about git, so that it neither breaks it nor is escaped through it.
+
+pub mod control;
+pub mod harmless;
+pub mod veil;
+
+use std::fs;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+pub struct Repository {
+    /// Holds `HEAD` and the index.
+    pub folder: PathBuf,
+    /// Holds objects, refs, hooks and config. It differs from `folder` in a linked worktree.
+    pub common: PathBuf,
+}
+
+impl Repository {
+    /// The repository of the working tree at `root`. The fence opens it for writing, so a `.git` file
+    /// that points at anything else counts for nothing.
+    pub fn find(root: &Path) -> Option<Self> {
+        let folder = git_folder(&root.join(".git"))?;
+        let is_linked = folder.parent().is_some_and(|parent| parent.ends_with("worktrees"));
+        let common = if is_linked { folder.parent()?.parent()?.to_owned() } else { folder.clone() };
+        (folder.join("HEAD").is_file() && common.join("objects").is_dir()).then_some(Self { folder, common })
+    }
+
+    /// The commit that is checked out, read without starting git.
+    pub fn head(&self) -> Option<String> {
+        let head = fs::read_to_string(self.folder.join("HEAD")).ok()?;
+        let commit = match head.trim().strip_prefix("ref: ") {
+            None => head,
+            Some(branch) => fs::read_to_string(self.common.join(branch)).ok().or_else(|| {
+                let packed = fs::read_to_string(self.common.join("packed-refs")).ok()?;
+                packed.lines().find_map(|line| Some(line.strip_suffix(branch)?.strip_suffix(' ')?.to_owned()))
+            })?,
+        };
+        Some(commit.trim().to_owned()).filter(|commit| commit.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    }
+}
+
+/// Where a `.git` leads, be it a folder, a link or a file that names a folder.
+fn git_folder(entry: &Path) -> Option<PathBuf> {
+    if !entry.is_file() {
+        return entry.canonicalize().ok();
+    }
+    let text = fs::read_to_string(entry).ok()?;
+    entry.parent()?.join(text.strip_prefix("gitdir:")?.trim()).canonicalize().ok()
+}
+
+/// Runs git to its end and returns its output.
+pub fn run(git: &mut Command) -> io::Result<Vec<u8>> {
+    let output = git.stdin(Stdio::null()).output()?;
+    if !output.status.success() {
+        return Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim().to_owned()));
+    }
+    Ok(output.stdout)
+}
+
+/// Runs git with `-z`, and returns the paths that it lists, below `root`.
+pub fn paths(git: &mut Command, root: &Path) -> io::Result<Vec<PathBuf>> {
+    let output = run(git)?;
+    let names = output.split(|byte| *byte == 0).filter(|name| !name.is_empty());
+    Ok(names.map(|name| root.join(std::ffi::OsStr::from_bytes(name))).collect())
+}
+
+/// Runs `git config --list -z`, and returns its keys and values in order.
+pub fn settings(git: &mut Command) -> io::Result<Vec<(String, String)>> {
+    let pair = |entry: &str| {
+        let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
+        (key.to_owned(), value.to_owned())
+    };
+    Ok(String::from_utf8_lossy(&run(git)?).split_terminator('\0').map(pair).collect())
+}
