@@ -163,8 +163,12 @@ impl Walk {
 
     /// `[[ ]]` evaluates the operands of `-eq` and its kin, and of `-v`, as arithmetic.
     fn test(&mut self, script: &Script<'_>, test: &ast::ExtendedTestExprCommand) {
-        for window in script.tokens[test.loc.start.index..=test.loc.end.index].windows(3) {
+        let tokens = &script.tokens[test.loc.start.index..=test.loc.end.index];
+        let spans_lines = tokens.iter().any(|token| token.kind == Kind::Operator("\n"));
+        for window in tokens.windows(3) {
             let why = match window[1].keyword() {
+                // Inside one, what looks like a comment or a here-document is expanded.
+                Some("=~") if spans_lines => Some("a regular expression may span lines"),
                 Some("-eq" | "-ne" | "-lt" | "-le" | "-gt" | "-ge") => {
                     (!is_number(&window[0].word.text) || !is_number(&window[2].word.text)).then_some(ARITHMETIC)
                 }
