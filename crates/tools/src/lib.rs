@@ -2,11 +2,14 @@
 //! with a permit from the gate.
 
 mod context;
+pub mod extensions;
 pub mod files;
 mod output;
 mod seen;
+pub mod shell;
 pub mod skill;
 mod tool;
+pub mod web;
 
 pub use context::{Context, Host, absolute};
 pub use output::{Edited, Output};

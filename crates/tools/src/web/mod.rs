@@ -1,0 +1,54 @@
+//! The tools that reach the web.
+
+mod address;
+mod fetch;
+mod page;
+mod search;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lanyard_config::Config;
+use reqwest::Response;
+
+use crate::Tool;
+
+const MAX_BODY: usize = 5 << 20;
+
+pub fn tools(config: &Config) -> Vec<Arc<dyn Tool>> {
+    let mut tools: Vec<Arc<dyn Tool>> = vec![Arc::new(fetch::WebFetch::new())];
+    if let Some(settings) = &config.websearch {
+        tools.push(Arc::new(search::WebSearch::new(settings.clone())));
+    }
+    tools
+}
+
+/// The text at a URL that the user's config names.
+pub async fn fetch_text(url: &str, limit: Duration) -> Result<String, String> {
+    let client = lanyard_model::http_client().map_err(|error| error.message)?;
+    let response = client.get(url).timeout(limit).send().await.and_then(Response::error_for_status);
+    let body = read_body(response.map_err(describe)?).await?;
+    Ok(encoding_rs::UTF_8.decode(&body).0.into_owned())
+}
+
+async fn read_body(mut response: Response) -> Result<Vec<u8>, String> {
+    let announced = response.content_length().unwrap_or(0);
+    let mut body = Vec::new();
+    while announced.max(body.len() as u64) <= MAX_BODY as u64 {
+        match response.chunk().await.map_err(describe)? {
+            Some(chunk) => body.extend_from_slice(&chunk),
+            None => return Ok(body),
+        }
+    }
+    Err(format!("The response is larger than the limit of {} MiB.", MAX_BODY >> 20))
+}
+
+/// What went wrong, without the URL, which may hold a key.
+pub(crate) fn describe(error: reqwest::Error) -> String {
+    format!("The request failed: {}.", root_cause(&error.without_url()))
+}
+
+pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let last = std::iter::successors(Some(error), |error| error.source()).last();
+    last.unwrap_or(error).to_string()
+}
