@@ -54,6 +54,35 @@ fn can_think_on(turns: &[Turn]) -> bool {
     }
 }
 
+/// Messages in which the user and the model strictly take turns.
+#[derive(Default)]
+pub struct Dialogue<'a> {
+    messages: Vec<(&'static str, Vec<Json<'a>>)>,
+}
+
+impl<'a> Dialogue<'a> {
+    pub fn push(&mut self, role: &'static str, blocks: impl IntoIterator<Item = Json<'a>>) {
+        for block in blocks {
+            match self.messages.last_mut() {
+                Some((last, blocks)) if *last == role => blocks.push(block),
+                _ => self.messages.push((role, vec![block])),
+            }
+        }
+    }
+
+    /// Where cache marks go: the newest message writes the cache, and the one before it reads what
+    /// the last request wrote, however many blocks lie between.
+    pub fn last_two_from_user(&mut self) -> impl Iterator<Item = &mut Vec<Json<'a>>> {
+        self.messages.iter_mut().rev().filter(|(role, _)| *role == "user").take(2).map(|(_, blocks)| blocks)
+    }
+
+    pub fn into_json(self) -> Json<'a> {
+        Json::List(
+            self.messages.into_iter().map(|(role, blocks)| object! {"role": role, "content": blocks}).collect(),
+        )
+    }
+}
+
 pub fn mark_for_cache(block: &mut Json) {
     block.add("cache_control", object! {"type": "ephemeral"});
 }

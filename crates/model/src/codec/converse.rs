@@ -6,7 +6,8 @@ use serde_json::{Map, Value};
 use super::draft::{Draft, Kind};
 use super::history::{Block, Content, Turn, calls};
 use super::json::{Json, Lenient, object, set};
-use super::{Body, Decode, Dialogue, Job, claude, schema};
+use super::claude::{self, Dialogue};
+use super::{Body, Decode, Job, schema};
 use crate::fault::Fault;
 
 pub fn encode<'a>(job: &'a Job) -> Body<'a> {
@@ -47,7 +48,7 @@ pub fn encode<'a>(job: &'a Job) -> Body<'a> {
     });
     let tools = (!job.tools.is_empty()).then(|| object! {"tools": Json::some(tools)});
     let content =
-        object! {"toolConfig": tools, "system": Json::some(system), "messages": dialogue.into_json("content")};
+        object! {"toolConfig": tools, "system": Json::some(system), "messages": dialogue.into_json()};
     Body { settings: settings(job), content }
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use super::draft::{Draft, Kind, inclusive_usage};
 use super::history::{Block, Call, Content, Turn, calls};
 use super::json::{Json, Lenient, object, set};
-use super::{Body, Decode, Dialogue, Job, schema, thinking_budget};
+use super::{Body, Decode, Job, schema, thinking_budget};
 use crate::fault::{Cause, Fault};
 use crate::profile::Thinking;
 
@@ -16,22 +16,21 @@ const UNSIGNED: &str = "skip_thought_signature_validator";
 pub fn encode<'a>(job: &'a Job) -> Body<'a> {
     // Gemini 3 brought signatures that are required, and files within results.
     let older = job.profile.wire_name.contains("gemini-2");
-    let mut dialogue = Dialogue::default();
+    let mut contents = Vec::with_capacity(job.turns.len() * 2);
+    // Results get a content of their own, which must have exactly one part for each call.
+    let mut push = |role: &'static str, parts: Vec<Json<'a>>| {
+        contents.extend((!parts.is_empty()).then(|| object! {"role": role, "parts": parts}));
+    };
     for turn in &job.turns {
         match turn {
-            Turn::User(content) => dialogue.push(
-                "user",
-                content.iter().map(|content| match content {
-                    Content::Text(text) => object! {"text": text},
-                    Content::Media(file) => media(file),
-                }),
-            ),
+            Turn::User(content) => push("user", content.iter().map(user_part).collect()),
             Turn::Step(blocks) => {
                 let mut stand_in = (!older).then_some(UNSIGNED);
-                dialogue.push("model", blocks.iter().filter_map(|block| model_part(block, &mut stand_in, job)));
-                dialogue.push("user", calls(blocks).map(|call| result(call, !older, job)));
-                dialogue
-                    .push("user", calls(blocks).filter(|_| older).flat_map(|call| &call.media).map(|file| media(file)));
+                push("model", blocks.iter().filter_map(|block| model_part(block, &mut stand_in, job)).collect());
+                push("user", calls(blocks).map(|call| result(call, !older, job)).collect());
+                if older {
+                    push("user", calls(blocks).flat_map(|call| &call.media).map(|file| media(file)).collect());
+                }
             }
         }
     }
@@ -41,7 +40,7 @@ pub fn encode<'a>(job: &'a Job) -> Body<'a> {
     let content = object! {
         "systemInstruction": job.system().map(|text| object! {"parts": vec![object! {"text": text}]}),
         "tools": (!job.tools.is_empty()).then(|| vec![object! {"functionDeclarations": Json::some(declarations)}]),
-        "contents": dialogue.into_json("parts"),
+        "contents": contents,
     };
     Body { settings: settings(job), content }
 }
@@ -61,6 +60,13 @@ fn settings(job: &Job) -> Map<String, Value> {
     set(&mut settings, THINKING, Some(thinking).filter(|thinking| !thinking.is_empty()));
     job.set_options(&mut settings, &[("thinkingConfig", THINKING), ("safetySettings", "safetySettings")]);
     settings
+}
+
+fn user_part<'a>(content: &'a Content) -> Json<'a> {
+    match content {
+        Content::Text(text) => object! {"text": text},
+        Content::Media(file) => media(file),
+    }
 }
 
 /// Of a step's calls only the first is signed, so `stand_in` is used at most once.

@@ -6,7 +6,8 @@ use serde_json::{Map, Value};
 use super::draft::{Draft, Kind};
 use super::history::{Block, Call, Content, Turn, calls};
 use super::json::{Json, Lenient, merge, object, set};
-use super::{Body, Decode, Dialogue, Job, claude, schema};
+use super::claude::{self, Dialogue};
+use super::{Body, Decode, Job, schema};
 use crate::fault::Fault;
 
 pub fn encode<'a>(job: &'a Job) -> Body<'a> {
@@ -29,7 +30,7 @@ pub fn encode<'a>(job: &'a Job) -> Body<'a> {
         object! {"name": &tool.name, "description": &tool.description, "input_schema": schema::parameters(tool)}
     });
     let content =
-        object! {"tools": Json::some(tools), "system": Json::some(system), "messages": dialogue.into_json("content")};
+        object! {"tools": Json::some(tools), "system": Json::some(system), "messages": dialogue.into_json()};
     Body { settings: settings(job), content }
 }
 

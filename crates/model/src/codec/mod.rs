@@ -152,35 +152,6 @@ fn thinking_budget(effort: &str) -> u64 {
     }
 }
 
-/// The messages of a protocol in which the user and the model take turns.
-#[derive(Default)]
-struct Dialogue<'a> {
-    messages: Vec<(&'static str, Vec<Json<'a>>)>,
-}
-
-impl<'a> Dialogue<'a> {
-    fn push(&mut self, role: &'static str, blocks: impl IntoIterator<Item = Json<'a>>) {
-        for block in blocks {
-            match self.messages.last_mut() {
-                Some((last, blocks)) if *last == role => blocks.push(block),
-                _ => self.messages.push((role, vec![block])),
-            }
-        }
-    }
-
-    /// Where cache marks go: the newest message writes the cache, and the one before it reads what
-    /// the last request wrote, however many blocks lie between.
-    fn last_two_from_user(&mut self) -> impl Iterator<Item = &mut Vec<Json<'a>>> {
-        self.messages.iter_mut().rev().filter(|(role, _)| *role == "user").take(2).map(|(_, blocks)| blocks)
-    }
-
-    fn into_json(self, field: &'static str) -> Json<'a> {
-        Json::List(
-            self.messages.into_iter().map(|(role, blocks)| json::object! {"role": role, field: blocks}).collect(),
-        )
-    }
-}
-
 trait Decode: Send {
     fn event(&mut self, event: &Value, draft: &mut Draft) -> Result<(), Fault>;
 }

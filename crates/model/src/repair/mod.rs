@@ -19,10 +19,11 @@ const CUT_OFF: &str = "Not run: your reply reached its output limit, so this cal
 const REFUSED: &str = "Not run: the provider stopped this reply.";
 
 pub fn parts(mut blocks: Vec<Written>, finish: Finish, request: &Request) -> (Vec<Part>, Finish) {
-    blocks.retain(|block| !block.text.is_empty() || block.replay.is_some() || !block.name.is_empty());
+    blocks.retain(says_something);
     let calls = |blocks: &[Written]| blocks.iter().any(|block| block.kind == Kind::Call);
     if !calls(&blocks) && !request.tools.is_empty() && !request.text_only {
         markup::extract_calls(&mut blocks, request.tools);
+        blocks.retain(says_something);
     }
     let finish = if finish == Finish::Stop && calls(&blocks) { Finish::ToolCalls } else { finish };
     let earlier = request.messages.iter().flat_map(|message| message.calls());
@@ -34,6 +35,11 @@ pub fn parts(mut blocks: Vec<Written>, finish: Finish, request: &Request) -> (Ve
         Kind::Call => Part::Tool(Box::new(call(block, finish, request.tools, &mut taken))),
     });
     (parts.collect(), finish)
+}
+
+/// Reasoning may be no more than its signature, and a call no more than its name.
+fn says_something(block: &Written) -> bool {
+    !block.text.trim().is_empty() || !block.name.is_empty() || (block.kind == Kind::Reasoning && block.replay.is_some())
 }
 
 fn call(written: Written, finish: Finish, tools: &[ToolSpec], taken: &mut HashSet<String>) -> ToolCall {

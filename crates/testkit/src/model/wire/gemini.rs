@@ -21,6 +21,8 @@ pub fn read(body: &Value, request: &mut Request) -> Checked {
     for (position, content) in contents.iter().enumerate() {
         let (parts, from_user) = (list(&content["parts"]), content["role"] == "user");
         require!(!parts.is_empty() && (from_user || content["role"] == "model"), "a content needs a role and parts");
+        let results = parts.iter().filter(|part| part.get("functionResponse").is_some()).count();
+        require!(results == 0 || results == parts.len(), "function responses must have a content to themselves");
         for part in parts {
             read_part(part, from_user, &mut open, request)?;
         }
