@@ -1,0 +1,308 @@
+//! A session while it is running: starting it, steering it, stopping it.
+
+use std::collections::VecDeque;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use lanyard_protocol::command::{Input, PromptOptions, SessionChanges};
+use lanyard_protocol::{
+    Answerer, Budget, Error, ErrorKind, Event, Level, Message, MessageId, ModelRef, Outcome, Result, Session,
+    SessionId, Status,
+};
+use lanyard_store::SessionLock;
+use lanyard_tools::Seen;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use crate::scope::Scope;
+use crate::sessions::model_of;
+use crate::setup::Setup;
+use crate::{Engine, turn};
+
+pub enum Job {
+    Prompt(Box<Prompt>),
+    Compact,
+}
+
+pub struct Prompt {
+    pub id: MessageId,
+    pub input: Input,
+    pub options: PromptOptions,
+}
+
+pub struct Run {
+    pub engine: Arc<Engine>,
+    pub setup: Arc<Setup>,
+    pub id: SessionId,
+    pub root: SessionId,
+    /// A subagent keeps the policy that it was launched with. Otherwise it follows the session.
+    pub launched_with: Option<Scope>,
+    pub tree: Arc<Mutex<Tree>>,
+    pub cancel: CancellationToken,
+    pub seen: Arc<Seen>,
+    /// The step under way, ahead of what is stored.
+    pub step: Mutex<Option<Message>>,
+    /// Subagents that the user named with `@`, which skips the `task` rule.
+    pub mentioned: Mutex<Vec<String>>,
+    /// Set once the session's own model has stayed down.
+    pub fallback: Mutex<Option<ModelRef>>,
+    /// Why the turn must end after this step.
+    pub halt: Mutex<Option<Outcome>>,
+    queue: Mutex<VecDeque<Prompt>>,
+    status: Mutex<Status>,
+    finished: CancellationToken,
+}
+
+/// What a run shares with its subagents.
+#[derive(Default)]
+pub struct Tree {
+    pub answerer: Answerer,
+    pub budget: Budget,
+    pub steps: u32,
+    pub cost: f64,
+    /// The root session's newest message. Undoing it undoes what subagents did meanwhile.
+    pub root_message: Option<MessageId>,
+}
+
+/// What a subagent takes from the call that launches it.
+pub struct Parent {
+    pub scope: Scope,
+    pub tree: Arc<Mutex<Tree>>,
+    pub cancel: CancellationToken,
+}
+
+impl Engine {
+    pub(crate) async fn prompt(
+        self: &Arc<Self>,
+        id: &SessionId,
+        input: Input,
+        options: PromptOptions,
+    ) -> Result<MessageId> {
+        let setup = self.setup();
+        let is_blank = matches!(&input, Input::Text { text } if text.trim().is_empty());
+        if is_blank && options.files.is_empty() && options.attachments.is_empty() && options.notes.is_empty() {
+            return Err(Error::new(ErrorKind::Invalid, "The prompt is empty."));
+        }
+        if self.run_of(id).is_none() {
+            // Another process's session must not be switched to this prompt's agent or model.
+            drop(self.store()?.lock(id)?);
+        }
+        let changes =
+            SessionChanges { agent: options.agent.clone(), model: options.model.clone(), ..Default::default() };
+        let session = self.update_session(id, changes)?;
+        if !matches!(input, Input::Shell { .. }) {
+            let model = model_of(&setup, &session).await?;
+            let model = ModelRef { variant: options.variant.clone().or(model.variant), ..model };
+            self.edit_session(id, |session| {
+                session.model = Some(model);
+                Ok(())
+            })?;
+        }
+        let message = options.id.clone().unwrap_or_else(MessageId::generate);
+        self.submit(id, Job::Prompt(Box::new(Prompt { id: message.clone(), input, options }))).await?;
+        Ok(message)
+    }
+
+    /// Starts a run, or queues a prompt for the one that is under way.
+    pub(crate) async fn submit(self: &Arc<Self>, id: &SessionId, job: Job) -> Result<()> {
+        if let Some(stopping) = self.run_of(id).filter(|run| run.cancel.is_cancelled()) {
+            stopping.finished.cancelled().await;
+        }
+        let mut running = self.running.lock();
+        match (running.get(id), job) {
+            (Some(run), Job::Prompt(prompt)) => run.edit_queue(|queue| queue.push_back(*prompt)),
+            (Some(_), Job::Compact) => return Err(busy()),
+            (None, job) => {
+                let run = Run::new(self, &self.store()?.session(id)?, None)?;
+                tokio::spawn(run.clone().drive(job, self.store()?.lock(id)?));
+                running.insert(id.clone(), run);
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs a subagent's session to the end of its turn.
+    pub(crate) async fn launch(self: &Arc<Self>, session: &Session, parent: Parent, prompt: Prompt) -> Result<Outcome> {
+        let run = Run::new(self, session, Some(parent))?;
+        let lock = self.store()?.lock(&session.id)?;
+        self.running.lock().insert(session.id.clone(), run.clone());
+        let task = tokio::spawn(run.drive(Job::Prompt(Box::new(prompt)), lock));
+        task.await.map_err(|fault| Error::new(ErrorKind::Internal, fault))
+    }
+
+    pub(crate) async fn interrupt(&self, id: &SessionId) -> Vec<String> {
+        let Some(run) = self.run_of(id) else { return Vec::new() };
+        let queued = run.edit_queue(std::mem::take);
+        run.stop().await;
+        queued.iter().map(Prompt::as_typed).collect()
+    }
+
+    pub(crate) fn run_of(&self, id: &SessionId) -> Option<Arc<Run>> {
+        self.running.lock().get(id).cloned()
+    }
+}
+
+pub fn busy() -> Error {
+    Error::new(ErrorKind::Busy, "The session is running. Wait for it, or interrupt it first.")
+}
+
+impl Run {
+    pub fn new(engine: &Arc<Engine>, session: &Session, parent: Option<Parent>) -> Result<Arc<Self>> {
+        let setup = engine.setup();
+        let (root, launched_with, tree, cancel) = match parent {
+            Some(Parent { scope, tree, cancel }) => (scope.root.clone(), Some(scope), tree, cancel.child_token()),
+            None => {
+                let root = Scope::of(engine, &setup.config, session)?.root;
+                let newest =
+                    if root == session.id { Vec::new() } else { engine.store()?.messages(&root, None, Some(1))? };
+                let tree = Tree { root_message: newest.first().map(|message| message.id.clone()), ..Tree::default() };
+                (root, None, Arc::new(Mutex::new(tree)), CancellationToken::new())
+            }
+        };
+        Ok(Arc::new(Self {
+            engine: engine.clone(),
+            id: session.id.clone(),
+            setup,
+            root,
+            launched_with,
+            tree,
+            cancel,
+            seen: Arc::default(),
+            step: Mutex::default(),
+            mentioned: Mutex::default(),
+            fallback: Mutex::default(),
+            halt: Mutex::default(),
+            queue: Mutex::default(),
+            status: Mutex::new(Status::Busy),
+            finished: CancellationToken::new(),
+        }))
+    }
+
+    async fn drive(self: Arc<Self>, mut job: Job, lock: SessionLock) -> Outcome {
+        self.set_status(Status::Busy);
+        loop {
+            let outcome = self.work(job).await;
+            // Under this lock no prompt can arrive, so none is left behind in the queue.
+            let mut running = self.engine.running.lock();
+            if let Some(prompt) = self.next_queued().filter(|_| !self.cancel.is_cancelled()) {
+                if let Outcome::Failed { error } = outcome {
+                    self.notice(Level::Error, error.message);
+                }
+                job = Job::Prompt(Box::new(prompt));
+                continue;
+            }
+            running.remove(&self.id);
+            drop(lock);
+            self.set_status(Status::Idle);
+            self.engine.bus.emit(Event::TurnEnded { session: self.id.clone(), outcome: outcome.clone() });
+            self.finished.cancel();
+            return outcome;
+        }
+    }
+
+    async fn work(self: &Arc<Self>, job: Job) -> Outcome {
+        let mut seconds = None;
+        if let (Job::Prompt(prompt), None) = (&job, &self.launched_with) {
+            let mut tree = self.tree.lock();
+            (tree.answerer, tree.budget) = (prompt.options.answerer, prompt.options.budget);
+            seconds = tree.budget.seconds;
+        }
+        let deadline = async {
+            if let Some(limit) = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()) {
+                tokio::time::sleep(limit).await;
+                let error = Error::new(ErrorKind::Budget, format!("Stopped at the time limit of {limit:?}."));
+                *self.halt.lock() = Some(Outcome::Failed { error });
+                self.cancel.cancel();
+            }
+            std::future::pending().await
+        };
+        // A fault in one session must not leave it busy for ever, nor take other sessions along.
+        let result = tokio::select! {
+            result = AssertUnwindSafe(turn::work(self, job).boxed()).catch_unwind() => result,
+            never = deadline => never,
+        };
+        let fault = "Lanyard hit a fault of its own. Finished steps are saved; please report it.";
+        *self.step.lock() = None;
+        match (self.halt.lock().take(), result.unwrap_or_else(|_| Err(Error::new(ErrorKind::Internal, fault)))) {
+            (_, Err(error)) if error.kind != ErrorKind::Interrupted => Outcome::Failed { error },
+            (Some(outcome), _) => outcome,
+            _ if self.cancel.is_cancelled() => Outcome::Interrupted,
+            _ => Outcome::Done,
+        }
+    }
+
+    pub async fn stop(&self) {
+        self.cancel.cancel();
+        self.finished.cancelled().await;
+    }
+
+    /// Runs `work` unless the run is stopped first.
+    pub async fn unless_stopped<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let stopped = || Err(Error::new(ErrorKind::Interrupted, "Interrupted."));
+        self.cancel.run_until_cancelled(work).await.unwrap_or_else(stopped)
+    }
+
+    pub fn must_end(&self) -> bool {
+        self.cancel.is_cancelled() || self.halt.lock().is_some()
+    }
+
+    pub fn session(&self) -> Result<Session> {
+        self.engine.store()?.session(&self.id)
+    }
+
+    /// Looked up for every call, so that switching agent applies from the next one.
+    pub fn scope(&self) -> Result<Scope> {
+        match &self.launched_with {
+            Some(scope) => Ok(scope.clone()),
+            None => Scope::of(&self.engine, &self.setup.config, &self.session()?),
+        }
+    }
+
+    pub fn has_person(&self) -> bool {
+        matches!(self.tree.lock().answerer, Answerer::Person | Answerer::AutoThenPerson)
+    }
+
+    pub fn status(&self) -> Status {
+        self.status.lock().clone()
+    }
+
+    pub fn set_status(&self, status: Status) {
+        *self.status.lock() = status.clone();
+        self.engine.bus.emit(Event::Status { session: self.id.clone(), status });
+    }
+
+    pub fn notice(&self, level: Level, text: impl Into<String>) {
+        self.engine.bus.notice(Some(&self.id), level, text);
+    }
+
+    pub fn next_queued(&self) -> Option<Prompt> {
+        self.edit_queue(VecDeque::pop_front)
+    }
+
+    pub fn unqueue(&self) -> Option<String> {
+        self.edit_queue(VecDeque::pop_back).as_ref().map(Prompt::as_typed)
+    }
+
+    fn edit_queue<T>(&self, change: impl FnOnce(&mut VecDeque<Prompt>) -> T) -> T {
+        let mut queue = self.queue.lock();
+        let length = queue.len();
+        let result = change(&mut queue);
+        if queue.len() != length {
+            let prompts = queue.iter().map(Prompt::as_typed).collect();
+            self.engine.bus.emit(Event::Queue { session: self.id.clone(), prompts });
+        }
+        result
+    }
+}
+
+impl Prompt {
+    pub fn as_typed(&self) -> String {
+        match &self.input {
+            Input::Text { text } => text.clone(),
+            Input::Command { name, arguments } => format!("/{name} {arguments}").trim_end().into(),
+            Input::Shell { line } => format!("!{line}"),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! How full the window is: the provider's last count, plus an estimate for what came after it.
+
+use std::sync::Arc;
+
+use lanyard_protocol::{Message, Part, Role};
+use serde_json::Value;
+
+use crate::frame::Frame;
+
+pub const BYTES_PER_TOKEN: usize = 4;
+const TOKENS_PER_ATTACHMENT: u64 = 1600;
+
+pub fn in_request(frame: &Frame, window: &[Arc<Message>]) -> u64 {
+    let prefix = frame.prefix(window);
+    let counted = window.iter().rposition(|message| {
+        message.usage.prompt() > 0 && message.model == frame.model_name && message.prefix.as_ref() == Some(&prefix)
+    });
+    let Some(counted) = counted else { return in_bytes(frame.system.len()) + in_tools(frame) + in_messages(window) };
+    let results =
+        window[counted].calls().map(|call| in_bytes(call.output.len()) + in_attachments(call.attachments.len()));
+    window[counted].usage.total() + results.sum::<u64>() + in_messages(&window[counted + 1..])
+}
+
+pub fn in_messages(messages: &[Arc<Message>]) -> u64 {
+    messages.iter().flat_map(|message| &message.parts).map(in_part).sum()
+}
+
+/// Estimates by what they are for, largest first.
+pub fn shares(frame: &Frame, window: &[Arc<Message>]) -> Vec<(String, u64)> {
+    let instructions: usize = frame.instructions.iter().map(|(_, size)| size).sum();
+    let mut shares = vec![
+        ("system prompt".to_owned(), in_bytes(frame.system.len().saturating_sub(instructions))),
+        ("tool definitions".to_owned(), in_tools(frame)),
+    ];
+    shares.extend(frame.instructions.iter().map(|(source, size)| (source.clone(), in_bytes(*size))));
+    for (message, part) in window.iter().flat_map(|message| message.parts.iter().map(move |part| (message, part))) {
+        let name = match part {
+            Part::Tool(call) => format!("{} calls", call.name),
+            Part::Compaction { .. } => "summary".into(),
+            Part::Reasoning { .. } => "reasoning".into(),
+            Part::File(_) | Part::Note { .. } => "attachments and notes".into(),
+            Part::Text { .. } => if message.role == Role::User { "your messages" } else { "answers" }.into(),
+        };
+        match shares.iter_mut().find(|(known, _)| *known == name) {
+            Some((_, tokens)) => *tokens += in_part(part),
+            None => shares.push((name, in_part(part))),
+        }
+    }
+    shares.sort_by_key(|(_, tokens)| std::cmp::Reverse(*tokens));
+    shares
+}
+
+fn in_tools(frame: &Frame) -> u64 {
+    frame
+        .specs
+        .iter()
+        .map(|spec| in_bytes(spec.name.len() + spec.description.len() + json_size(&spec.parameters)))
+        .sum()
+}
+
+fn in_part(part: &Part) -> u64 {
+    match part {
+        Part::Text { text, .. } | Part::Note { text } | Part::Reasoning { text, .. } => in_bytes(text.len()),
+        Part::Compaction { summary, .. } => in_bytes(summary.len()),
+        Part::File(_) => in_attachments(1),
+        Part::Tool(call) => {
+            in_bytes(call.name.len() + json_size(&call.input) + call.output.len())
+                + in_attachments(call.attachments.len())
+        }
+    }
+}
+
+fn in_attachments(count: usize) -> u64 {
+    count as u64 * TOKENS_PER_ATTACHMENT
+}
+
+/// A few tokens more, for the markup around each piece.
+fn in_bytes(bytes: usize) -> u64 {
+    (bytes / BYTES_PER_TOKEN) as u64 + 4
+}
+
+fn json_size(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text.len() + 2,
+        Value::Array(items) => items.iter().map(|item| json_size(item) + 1).sum(),
+        Value::Object(fields) => fields.iter().map(|(name, field)| name.len() + json_size(field) + 4).sum(),
+        _ => 4,
+    }
+}
