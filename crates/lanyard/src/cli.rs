@@ -3,6 +3,7 @@
 use clap::{Parser, Subcommand};
 use lanyard_protocol::Result;
 
+use crate::commands;
 use crate::exit::Exit;
 
 /// A terminal AI coding agent whose rules hold.
@@ -14,7 +15,10 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Carry out one prompt without the interface
+    Run(Box<commands::run::Args>),
+}
 
 impl Cli {
     /// One thread starts faster, so only a server takes more.
@@ -24,6 +28,8 @@ impl Cli {
 
     pub async fn run(self) -> Result<Exit> {
         let Some(command) = self.command else { return Ok(Exit::Usage) };
-        match command {}
+        match command {
+            Command::Run(args) => commands::run::run(*args).await,
+        }
     }
 }

@@ -3,7 +3,9 @@
 mod cli;
 mod commands;
 mod exit;
+mod open;
 mod print;
+mod signals;
 
 use std::process::ExitCode;
 
@@ -14,6 +16,7 @@ use crate::cli::Cli;
 use crate::exit::Exit;
 
 fn main() -> ExitCode {
+    lanyard_fence::run_helper_if_asked();
     let exit = start(Cli::parse()).unwrap_or_else(|error| {
         print::error(&error.message);
         Exit::from(error.kind)

@@ -91,7 +91,8 @@ impl Model {
             set(&mut body.settings, "continuationToken", token);
         }
         // llama.cpp's Responses endpoint reports a reply that was cut off as complete.
-        let at_limit = self.profile.protocol == Protocol::Responses && job.max_output() == Some(usage.output + usage.reasoning);
+        let at_limit =
+            self.profile.protocol == Protocol::Responses && job.max_output() == Some(usage.output + usage.reasoning);
         let finish = draft.finish.filter(|_| !at_limit).unwrap_or(Finish::Length);
         let (parts, finish) = repair::parts(draft.blocks, finish, request);
         let cost = draft.cost.or_else(|| Some(profile::cost(self.prices.as_ref()?, &usage))).unwrap_or_default();

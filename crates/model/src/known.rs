@@ -89,13 +89,7 @@ pub const KNOWN: &[Known] = &[
         api: "https://openrouter.ai/api/v1",
         keys: &["OPENROUTER_API_KEY"],
         model: "anthropic/claude-sonnet-5.5",
-        quirks: Quirks {
-            replay: Replay::Details,
-            effort: Effort::Nested,
-            
-            cache_key: true,
-            ..Quirks::COMMON
-        },
+        quirks: Quirks { replay: Replay::Details, effort: Effort::Nested, cache_key: true, ..Quirks::COMMON },
         ..BLANK
     },
     Known {

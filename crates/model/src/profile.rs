@@ -75,7 +75,9 @@ impl Profile {
             pdfs: takes(model, "pdf"),
             max_output: model.limit.output.filter(|output| *output > 0).map(|_| output_reserve(model)),
             options: model.options.clone(),
-            variant, bodies, })
+            variant,
+            bodies,
+        })
     }
 
     pub fn is_claude(&self) -> bool {

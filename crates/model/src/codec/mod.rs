@@ -103,8 +103,6 @@ impl<'a> Job<'a> {
         self.request.text_only && !self.tools.is_empty()
     }
 
-    
-
     fn cache_key(&self) -> Option<&'a str> {
         Some(self.request.session).filter(|session| self.profile.quirks.cache_key && !session.is_empty())
     }

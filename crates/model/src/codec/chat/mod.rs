@@ -20,7 +20,7 @@ pub struct Quirks {
     pub answers_results: bool,
     /// Whether the session's id is sent as `prompt_cache_key`.
     pub cache_key: bool,
-    
+
     pub narrow_schemas: bool,
     /// Whether options that Lanyard does not know are sent as they are.
     pub passes_options: bool,
@@ -35,7 +35,7 @@ impl Quirks {
         reasoning_settings: None,
         answers_results: false,
         cache_key: false,
-        
+
         narrow_schemas: false,
         passes_options: true,
     };

@@ -1,0 +1,224 @@
+//! `lanyard run`: one prompt, carried out with nobody to ask.
+
+mod report;
+mod stdin;
+
+use std::path::PathBuf;
+
+use futures::StreamExt;
+use lanyard_protocol::command::{
+    CreateSession, Describe, ForkSession, Input, Interrupt, ListSessions, Prompt, PromptOptions, SessionChanges,
+    SessionFilter, SessionOptions, UpdateSession,
+};
+use lanyard_protocol::{Answerer, Budget, Client, Error, ErrorKind, Event, ModelRef, Outcome, Result, Rung, SessionId};
+
+use self::report::Report;
+use crate::exit::Exit;
+use crate::open::{ProjectFlags, confirm_rung};
+use crate::print::{self, Format};
+use crate::signals;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What to do; piped input is added to it
+    message: Vec<String>,
+    /// Continue the latest session
+    #[arg(short, long = "continue", group = "resume")]
+    continue_latest: bool,
+    /// Continue this session
+    #[arg(short, long, value_name = "ID", group = "resume")]
+    session: Option<String>,
+    /// Continue in a copy of the session
+    #[arg(long, requires = "resume")]
+    fork: bool,
+    /// As provider/model or provider/model#variant
+    #[arg(short, long)]
+    model: Option<ModelRef>,
+    /// The model's reasoning effort, such as high
+    #[arg(long)]
+    variant: Option<String>,
+    /// The agent, whose rules apply
+    #[arg(long)]
+    agent: Option<String>,
+    /// Run this custom command, with the message as its arguments
+    #[arg(long, value_name = "NAME")]
+    command: Option<String>,
+    /// Attach a file; may be repeated
+    #[arg(short, long)]
+    file: Vec<PathBuf>,
+    /// The session's title
+    #[arg(long)]
+    title: Option<String>,
+    /// Work in this folder
+    #[arg(long)]
+    dir: Option<PathBuf>,
+    /// Approve what rules would ask about; denies and safeguards hold
+    #[arg(long, aliases = ["yolo", "dangerously-skip-permissions"])]
+    auto: bool,
+    /// How much may happen unasked: read, ask, edits, fenced or free
+    #[arg(long)]
+    rung: Option<Rung>,
+    /// Exit with 4 if any call was refused
+    #[arg(long)]
+    strict: bool,
+    /// Stop after this many model steps, those of subagents included
+    #[arg(long, value_name = "N")]
+    max_steps: Option<u32>,
+    /// Stop once this much has been spent
+    #[arg(long, value_name = "USD", value_parser = amount)]
+    max_cost: Option<f64>,
+    /// Stop after this long: seconds, or 90s, 10m, 1h
+    #[arg(long, value_name = "TIME", value_parser = seconds)]
+    timeout: Option<f64>,
+    /// With json, one event a line on stdout
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Show the model's reasoning
+    #[arg(long)]
+    thinking: bool,
+    #[command(flatten)]
+    project: ProjectFlags,
+}
+
+pub async fn run(args: Args) -> Result<Exit> {
+    confirm_rung(args.rung)?;
+    let input = args.input().await?;
+    let engine = args.project.open(args.dir.as_deref())?;
+    let result = converse(&engine.client(), input, &args).await;
+    engine.shutdown().await;
+    result
+}
+
+async fn converse(client: &Client, input: Input, args: &Args) -> Result<Exit> {
+    let options = args.prompt_options()?;
+    let project = client.call(Describe {}).await?;
+    project.warnings.iter().for_each(|warning| print::warning(warning));
+    if !project.untrusted.is_empty() {
+        let skipped = project.untrusted.join("\n  ");
+        print::warning(&format!(
+            "This project is not trusted, so these are skipped (`lanyard trust` or --trust turns them on):\n  {skipped}"
+        ));
+    }
+    let session = args.session(client).await?;
+    let mut report = Report::new(project, session.clone(), args.format, args.thinking);
+    let mut events = client.subscribe().await?;
+    let mut signals = signals::stop_requests();
+
+    client
+        .call(Prompt { session: session.clone(), input, options })
+        .await
+        .inspect_err(|error| report.failure(error))?;
+    let mut is_stopping = false;
+    let outcome = loop {
+        tokio::select! {
+            event = events.next() => {
+                let lost = || Error::new(ErrorKind::Internal, format!("The connection to the engine was lost. Continue with --session {session}."));
+                let event = event.ok_or_else(lost)?;
+                report.show(&event);
+                if let Event::TurnEnded { session: ended, outcome } = &*event && *ended == session {
+                    break outcome.clone();
+                }
+            }
+            Some(()) = signals.next() => {
+                if std::mem::replace(&mut is_stopping, true) {
+                    break Outcome::Interrupted;
+                }
+                let (client, session) = (client.clone(), session.clone());
+                tokio::spawn(async move { client.call(Interrupt { session }).await });
+            }
+        }
+    };
+    match outcome {
+        Outcome::Done if args.strict && report.refusals > 0 => Ok(Exit::Refused),
+        Outcome::Done => Ok(Exit::Success),
+        Outcome::Interrupted => {
+            print::note(&format!("Interrupted. Continue with: lanyard run --session {session}"));
+            Ok(Exit::Interrupted)
+        }
+        Outcome::Failed { error } => {
+            report.failure(&error);
+            Err(error)
+        }
+    }
+}
+
+impl Args {
+    async fn input(&self) -> Result<Input> {
+        let piped = stdin::read().await?;
+        // A command's arguments are split again, so those that the shell kept together must stay so.
+        let quote = |word: &String| match self.command.is_some()
+            && self.message.len() > 1
+            && word.contains(char::is_whitespace)
+        {
+            true if word.contains('"') => format!("'{word}'"),
+            true => format!("\"{word}\""),
+            false => word.clone(),
+        };
+        let mut text = self.message.iter().map(quote).collect::<Vec<_>>().join(" ");
+        if !piped.trim().is_empty() {
+            text.extend([if text.is_empty() { "" } else { "\n\n" }, &piped]);
+        }
+        match &self.command {
+            Some(name) => Ok(Input::Command { name: name.trim_start_matches('/').into(), arguments: text }),
+            None if text.trim().is_empty() && self.file.is_empty() => Err(Error::new(
+                ErrorKind::Invalid,
+                "There is nothing to do. Give a message, as in: lanyard run \"fix the failing test\"",
+            )),
+            None => Ok(Input::Text { text }),
+        }
+    }
+
+    fn prompt_options(&self) -> Result<PromptOptions> {
+        let find = |file: &PathBuf| {
+            let in_dir = self.dir.as_ref().map(|dir| dir.join(file)).filter(|path| path.exists());
+            let path = in_dir.unwrap_or_else(|| file.clone());
+            let found = path.metadata().and_then(|_| std::path::absolute(&path));
+            found.map_err(|error| Error::new(ErrorKind::Invalid, format!("Cannot attach {}: {error}.", file.display())))
+        };
+        Ok(PromptOptions {
+            agent: self.agent.clone(),
+            model: self.model.clone(),
+            variant: self.variant.clone(),
+            files: self.file.iter().map(find).collect::<Result<_>>()?,
+            answerer: if self.auto { Answerer::Auto } else { Answerer::Nobody },
+            budget: Budget { steps: self.max_steps, cost: self.max_cost, seconds: self.timeout },
+            ..PromptOptions::default()
+        })
+    }
+
+    async fn session(&self, client: &Client) -> Result<SessionId> {
+        let (title, rung) = (self.title.clone(), self.rung);
+        let mut session = self.session.as_deref().map(SessionId::from);
+        if self.continue_latest {
+            let filter = SessionFilter { roots_only: true, limit: Some(1), ..SessionFilter::default() };
+            session = client.call(ListSessions { filter }).await?.pop().map(|latest| latest.id);
+            if session.is_none() {
+                print::note("This project has no session to continue, so this is a new one.");
+            }
+        }
+        let Some(mut session) = session else {
+            let options = SessionOptions { title, rung, agent: self.agent.clone(), ..SessionOptions::default() };
+            return Ok(client.call(CreateSession { options }).await?.id);
+        };
+        if self.fork {
+            session = client.call(ForkSession { session, before: None }).await?.id;
+        }
+        Ok(client
+            .call(UpdateSession { session, changes: SessionChanges { title, rung, ..SessionChanges::default() } })
+            .await?
+            .id)
+    }
+}
+
+fn amount(text: &str) -> Result<f64, String> {
+    let amount = text.trim_start_matches('$').parse::<f64>().ok().filter(|amount| amount.is_finite() && *amount > 0.0);
+    amount.ok_or_else(|| "expected a positive number, such as 0.50".into())
+}
+
+fn seconds(text: &str) -> Result<f64, String> {
+    let seconds = amount(text).or_else(|_| text.parse::<jiff::SignedDuration>().map(|time| time.as_secs_f64()));
+    seconds
+        .ok()
+        .filter(|seconds| *seconds > 0.0)
+        .ok_or_else(|| "expected seconds, or a time such as 90s, 10m or 1h".into())
+}

@@ -1,0 +1,48 @@
+//! Opening a project's engine, and the flags that every front end has for it.
+
+use std::io::{IsTerminal, stdin};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use lanyard_engine::Engine;
+use lanyard_protocol::{Error, ErrorKind, Result, Rung};
+
+use crate::print;
+
+#[derive(clap::Args, Debug, Clone, Copy, Default)]
+pub struct ProjectFlags {
+    /// Trust the project's config this time; `lanyard trust` does so for good
+    #[arg(long)]
+    pub trust: bool,
+    /// Load no plugins
+    #[arg(long)]
+    pub pure: bool,
+}
+
+impl ProjectFlags {
+    /// The engine for `directory`, or for the current one.
+    pub fn open(self, directory: Option<&Path>) -> Result<Arc<Engine>> {
+        let directory = PathBuf::from(directory.unwrap_or(Path::new(".")));
+        Engine::open(lanyard_engine::Options { directory, trust: self.trust, pure: self.pure, ..Default::default() })
+    }
+}
+
+/// The `free` rung has no fence and asks nothing, so on a machine that matters it takes a yes.
+pub fn confirm_rung(rung: Option<Rung>) -> Result<()> {
+    let is_disposable = ["/.dockerenv", "/run/.containerenv"].iter().any(|mark| Path::new(mark).exists())
+        || ["LANYARD_DISPOSABLE", "KUBERNETES_SERVICE_HOST"]
+            .iter()
+            .any(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()));
+    if rung != Some(Rung::Free) || is_disposable {
+        return Ok(());
+    }
+    let mut answer = String::new();
+    if stdin().is_terminal() {
+        print::note(
+            "On the `free` rung the agent can do all that you can on this machine, unasked. Type yes to go on:",
+        );
+        let _ = stdin().read_line(&mut answer);
+    }
+    let advice = "The `free` rung was not confirmed. On a disposable machine set LANYARD_DISPOSABLE=1; elsewhere try --rung fenced.";
+    if answer.trim() == "yes" { Ok(()) } else { Err(Error::new(ErrorKind::Invalid, advice)) }
+}
