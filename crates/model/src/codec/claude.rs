@@ -77,9 +77,7 @@ impl<'a> Dialogue<'a> {
     }
 
     pub fn into_json(self) -> Json<'a> {
-        Json::List(
-            self.messages.into_iter().map(|(role, blocks)| object! {"role": role, "content": blocks}).collect(),
-        )
+        Json::List(self.messages.into_iter().map(|(role, blocks)| object! {"role": role, "content": blocks}).collect())
     }
 }
 

@@ -3,10 +3,10 @@
 use lanyard_protocol::{Attachment, Finish, Usage};
 use serde_json::{Map, Value};
 
+use super::claude::{self, Dialogue};
 use super::draft::{Draft, Kind};
 use super::history::{Block, Content, Turn, calls};
 use super::json::{Json, Lenient, object, set};
-use super::claude::{self, Dialogue};
 use super::{Body, Decode, Job, schema};
 use crate::fault::Fault;
 
@@ -47,8 +47,7 @@ pub fn encode<'a>(job: &'a Job) -> Body<'a> {
         object! {"toolSpec": object! {"name": &tool.name, "description": description, "inputSchema": input}}
     });
     let tools = (!job.tools.is_empty()).then(|| object! {"tools": Json::some(tools)});
-    let content =
-        object! {"toolConfig": tools, "system": Json::some(system), "messages": dialogue.into_json()};
+    let content = object! {"toolConfig": tools, "system": Json::some(system), "messages": dialogue.into_json()};
     Body { settings: settings(job), content }
 }
 

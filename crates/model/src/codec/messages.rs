@@ -3,10 +3,10 @@
 use lanyard_protocol::{Attachment, Finish, Usage};
 use serde_json::{Map, Value};
 
+use super::claude::{self, Dialogue};
 use super::draft::{Draft, Kind};
 use super::history::{Block, Call, Content, Turn, calls};
 use super::json::{Json, Lenient, merge, object, set};
-use super::claude::{self, Dialogue};
 use super::{Body, Decode, Job, schema};
 use crate::fault::Fault;
 
@@ -29,8 +29,7 @@ pub fn encode<'a>(job: &'a Job) -> Body<'a> {
     let tools = job.tools.iter().map(|tool| {
         object! {"name": &tool.name, "description": &tool.description, "input_schema": schema::parameters(tool)}
     });
-    let content =
-        object! {"tools": Json::some(tools), "system": Json::some(system), "messages": dialogue.into_json()};
+    let content = object! {"tools": Json::some(tools), "system": Json::some(system), "messages": dialogue.into_json()};
     Body { settings: settings(job), content }
 }
 
