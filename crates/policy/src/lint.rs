@@ -3,7 +3,7 @@
 use lanyard_protocol::{Effect, Rule};
 use serde::Serialize;
 
-use crate::builtin::{is_fence_action, takes_paths};
+use crate::builtin::takes_paths;
 use crate::rules::{Entry, Scope, Spelling};
 use crate::wildcard::{self, is_literal, names_a_program};
 use crate::{ACTIONS, Access, Policy};
@@ -133,8 +133,7 @@ fn source(rule: &Rule) -> Option<&std::path::Path> {
 
 /// Whether `wide` matches all that `rule` does, found by matching the one pattern against the other.
 fn covers(policy: &Policy, wide: &Entry, rule: &Rule) -> bool {
-    let same_action = wide.rule.action == rule.action
-        || (!is_fence_action(&rule.action) && wildcard::matches(&wide.rule.action, &rule.action));
+    let same_action = wide.is_for(&rule.action);
     if !same_action || wide.catch_all || wide.rule.pattern == rule.pattern {
         return same_action;
     }

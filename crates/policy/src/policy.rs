@@ -126,6 +126,28 @@ impl Policy {
         self.layers.iter().filter(move |layer| guards && layer.kind != Kind::Rung && !releases(layer))
     }
 
+    /// The policy for a line that only some lists name, as when an untrusted project gates edits and
+    /// allows its formatter by name. What those lists ask about, the line may do; the others hold as they are.
+    pub(crate) fn eased_by(&self, naming: &[bool]) -> Self {
+        let ease = |entry: &Entry| {
+            let asked =
+                ["edit", "network"].into_iter().filter(|action| entry.effect() == Effect::Ask && entry.is_for(action));
+            let allows =
+                asked.map(|action| Rule { action: action.into(), effect: Effect::Allow, ..entry.rule.clone() });
+            [entry.rule.clone()].into_iter().chain(allows).map(|rule| Entry::new(rule, entry.scope)).collect::<Vec<_>>()
+        };
+        let mut eased = self.clone();
+        for (index, layer) in self
+            .layers
+            .iter()
+            .enumerate()
+            .filter(|(index, layer)| layer.is_agent() && naming.get(*index) == Some(&true))
+        {
+            Arc::make_mut(&mut eased.layers)[index].entries = layer.entries.iter().flat_map(ease).collect();
+        }
+        eased
+    }
+
     fn stack<'a>(mut self, name: &str, layers: impl Iterator<Item = &'a Layer>) -> Self {
         let renamed = layers.filter(|layer| layer.kind != Kind::Rung).map(|layer| {
             let limit = match &layer.limit {

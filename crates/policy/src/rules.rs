@@ -33,10 +33,7 @@ pub(crate) enum Kind {
 impl Layer {
     /// The rules for `action`, the one that would win first.
     pub fn rules_for<'a>(&'a self, action: &str) -> impl Iterator<Item = &'a Entry> {
-        let exact = is_fence_action(action);
-        self.entries.iter().rev().filter(move |entry| {
-            entry.rule.action == action || (entry.any_action && !exact && wildcard::matches(&entry.rule.action, action))
-        })
+        self.entries.iter().rev().filter(move |entry| entry.is_for(action))
     }
 
     /// The rules for `action` down to the last catch-all, before which none can win.
@@ -96,6 +93,11 @@ impl Entry {
 
     pub fn effect(&self) -> Effect {
         self.rule.effect
+    }
+
+    pub fn is_for(&self, action: &str) -> bool {
+        self.rule.action == action
+            || (self.any_action && !is_fence_action(action) && wildcard::matches(&self.rule.action, action))
     }
 
     pub fn matches_text(&self, text: &str) -> bool {

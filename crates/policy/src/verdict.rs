@@ -96,6 +96,7 @@ pub struct Permit {
 }
 
 impl Permit {
+    /// The rules that bind the call while it runs.
     pub fn policy(&self) -> &Policy {
         &self.policy
     }

@@ -88,6 +88,16 @@ impl<'c> Forms<'c> {
     }
 }
 
+/// For each list of the policy, whether it names a command or a line. Empty if none does.
+pub(super) type Naming = Vec<bool>;
+
+fn both(so_far: Option<Naming>, next: Naming) -> Naming {
+    match so_far {
+        Some(so_far) => so_far.into_iter().zip(next).map(|(a, b)| a && b).collect(),
+        None => next,
+    }
+}
+
 impl<'a> Judge<'a> {
     pub(super) fn shell(&mut self, text: &str, workdir: &Path) {
         let workdir = self.resolve(workdir);
@@ -95,25 +105,26 @@ impl<'a> Judge<'a> {
             self.external(&workdir, None);
         }
         let line = shell::analyse(text);
-        let named = self.commands("bash", text, &line, None);
-        self.named = Some(named && self.named != Some(false));
+        let naming = self.commands("bash", text, &line, None);
+        self.naming = Some(both(self.naming.take(), naming));
         for command in &line.commands {
             self.mentioned_files(command, &workdir);
         }
     }
 
-    /// Judges each command under `action`, and returns whether the line is named.
-    pub(super) fn commands(&mut self, action: &str, text: &str, line: &Line, guard: Option<&str>) -> bool {
+    /// Judges each command under `action`, and returns which lists name the line.
+    pub(super) fn commands(&mut self, action: &str, text: &str, line: &Line, guard: Option<&str>) -> Naming {
         let plain_check = action == "bash" && guard.is_none();
-        let (mut any_named, mut all_named) = (false, line.opaque.is_empty());
+        let mut naming = None;
         let before = self.findings.len();
         for command in &line.commands {
             if command.only_changes_directory() || (!plain_check && command.is_filter()) {
                 continue;
             }
-            let named = self.command(action, command, guard, None);
-            any_named |= named;
-            all_named &= named || command.is_filter();
+            let of_command = self.command(action, command, guard, None);
+            if !command.is_filter() {
+                naming = Some(both(naming, of_command));
+            }
         }
         let is_watchful = |layer: &Layer| layer.live_rules_for(action).any(|entry| entry.effect() != Effect::Allow);
         if let Some(opaque) = line.opaque.first()
@@ -124,18 +135,20 @@ impl<'a> Judge<'a> {
         } else if self.findings.len() == before {
             self.command(action, &Command::unparsed(text, 0..text.len()), guard, None);
         }
-        any_named && all_named
+        naming.filter(|_| line.opaque.is_empty()).unwrap_or_default()
     }
 
-    fn command(&mut self, action: &str, command: &Command, guard: Option<&str>, opaque: Option<&str>) -> bool {
+    fn command(&mut self, action: &str, command: &Command, guard: Option<&str>, opaque: Option<&str>) -> Naming {
         let forms = Forms::of(command, &self.policy.layout.home);
-        let mut named = true;
+        let mut naming = Naming::new();
         let mut outcome = self.decide_by(action, &|entry| forms.matches(entry), |layer| {
             let winner = forms.winner(layer, action);
             let names = |entry: &Entry| entry.effect() == Effect::Allow && names_a_program(&entry.rule.pattern);
-            named &= !layer.is_agent() || winner.is_some_and(names);
+            naming.push(!layer.is_agent() || winner.is_some_and(names));
             winner
         });
+        naming.reverse();
+        let named = !naming.contains(&false);
         if action == "unfenced" {
             self.keep_confined(&forms, &mut outcome);
         }
@@ -154,8 +167,9 @@ impl<'a> Judge<'a> {
         let covers =
             |pattern: &str| grantable && forms.matches_as_written(pattern) && (!needs_name || names_a_program(pattern));
         match self.record(subject, outcome, covers) {
-            Some(grant) => names_a_program(&grant.pattern),
-            None => allowed && named,
+            Some(grant) => vec![names_a_program(&grant.pattern); naming.len()],
+            None if allowed => naming,
+            None => Naming::new(),
         }
     }
 

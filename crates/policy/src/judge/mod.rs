@@ -33,7 +33,7 @@ struct Judge<'a> {
     beaten: Vec<Vec<Rule>>,
     granted: bool,
     /// Unset until a command line has been judged.
-    named: Option<bool>,
+    naming: Option<commands::Naming>,
     targets: Vec<(PathBuf, PathBuf)>,
 }
 
@@ -70,7 +70,7 @@ struct Subject<'s> {
 impl<'a> Judge<'a> {
     fn new(policy: &'a Policy, grants: &'a [Grant], explains: bool) -> Self {
         let (findings, beaten, targets) = Default::default();
-        Self { policy, grants, explains, findings, beaten, granted: false, named: None, targets }
+        Self { policy, grants, explains, findings, beaten, granted: false, naming: None, targets }
     }
 
     fn verdict(mut self, accesses: &[Access]) -> Verdict {
@@ -86,14 +86,16 @@ impl<'a> Judge<'a> {
                 Access::Extension { name, .. } => self.text(canonical_action(name), "*", None),
             }
         }
+        let naming = self.naming.unwrap_or_default();
+        let named = !naming.is_empty() && !naming.contains(&false);
         Verdict {
             effect: self.findings.iter().map(|finding| finding.effect).max().unwrap_or(Effect::Allow),
             findings: self.findings,
             granted: self.granted,
             beaten: self.beaten,
             permit: Permit {
-                policy: self.policy.clone(),
-                named: self.named == Some(true),
+                policy: if named { self.policy.clone() } else { self.policy.eased_by(&naming) },
+                named,
                 approval: Approval::Rules,
                 findings: Vec::new(),
                 targets: self.targets,
@@ -141,6 +143,7 @@ impl<'a> Judge<'a> {
         self.decide_by(action, &matches, |layer| layer.rules_for(action).find(|entry| matches(entry)))
     }
 
+    /// Calls `winner_in` for each list, from the last to the first.
     fn decide_by(
         &self,
         action: &str,

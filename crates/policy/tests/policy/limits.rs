@@ -68,6 +68,19 @@ fn an_untrusted_project_can_neither_release_a_subagent_nor_name_a_command() {
 }
 
 #[test]
+fn a_line_that_one_list_names_may_write_where_only_that_list_asks() {
+    let held =
+        build("ask edit; deny edit LOCK; allow bash fmt *").held_to("untrusted project", &build("ask edit docs/*"));
+    let effects = |line| {
+        let permit = judge(&held, line).permit(Approval::Rules).unwrap();
+        ["a.rs", "docs/a", "LOCK"]
+            .map(|file| permit.policy().path_effect("edit", &std::path::Path::new(ROOT).join(file)))
+    };
+    assert_eq!(effects("bash fmt"), [Effect::Allow, Effect::Ask, Effect::Deny]);
+    assert_eq!(effects("bash fmt; other"), [Effect::Ask, Effect::Ask, Effect::Deny]);
+}
+
+#[test]
 fn a_refusal_names_the_limit() {
     let reason =
         judge(&agent("general", "", "").under(&agent("reader", "", "deny edit")), "edit a").findings.remove(0).reason;
