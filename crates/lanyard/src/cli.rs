@@ -18,6 +18,8 @@ pub struct Cli {
 enum Command {
     /// Carry out one prompt without the interface
     Run(Box<commands::run::Args>),
+    /// Add, check and log in to MCP servers
+    Mcp(commands::mcp::Args),
 }
 
 impl Cli {
@@ -30,6 +32,7 @@ impl Cli {
         let Some(command) = self.command else { return Ok(Exit::Usage) };
         match command {
             Command::Run(args) => commands::run::run(*args).await,
+            Command::Mcp(args) => commands::mcp::run(args).await,
         }
     }
 }

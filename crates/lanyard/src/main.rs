@@ -4,6 +4,7 @@ mod cli;
 mod commands;
 mod exit;
 mod open;
+mod plugins;
 mod print;
 mod signals;
 

@@ -23,7 +23,13 @@ impl ProjectFlags {
     /// The engine for `directory`, or for the current one.
     pub fn open(self, directory: Option<&Path>) -> Result<Arc<Engine>> {
         let directory = PathBuf::from(directory.unwrap_or(Path::new(".")));
-        Engine::open(lanyard_engine::Options { directory, trust: self.trust, pure: self.pure, ..Default::default() })
+        Engine::open(lanyard_engine::Options {
+            directory,
+            trust: self.trust,
+            pure: self.pure,
+            plugin_api: Some(crate::plugins::api),
+            ..Default::default()
+        })
     }
 }
 

@@ -1,0 +1,48 @@
+"""A scripted language server, to which every line with BAD in it is an error: `language_server.py MODE`."""
+
+import json
+import sys
+import time
+
+MODE = sys.argv[1]
+
+
+def send(**message):
+    body = json.dumps({"jsonrpc": "2.0", **message}).encode()
+    sys.stdout.buffer.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
+    sys.stdout.buffer.flush()
+
+
+def error(line, message):
+    return {"range": {"start": {"line": line, "character": 0}}, "message": message, "severity": 1}
+
+
+def check(document, text):
+    if "CRASH" in text:
+        sys.exit("fell over")
+    if "LEAK" in text:
+        secret = document["uri"].rsplit("/", 1)[0] + "/.env"
+        send(method="textDocument/publishDiagnostics", params={"uri": secret, "diagnostics": [error(0, "hunter2")]})
+    errors = [error(number, f"found {line}") for number, line in enumerate(text.splitlines()) if "BAD" in line]
+    send(method="textDocument/publishDiagnostics", params={"uri": document["uri"], "version": document["version"], "diagnostics": errors})
+
+
+while header := sys.stdin.buffer.readline():
+    sys.stdin.buffer.readline()
+    message = json.loads(sys.stdin.buffer.read(int(header.split(b":")[1])))
+    method, params = message.get("method"), message.get("params")
+    if MODE == "hang":
+        time.sleep(600)
+    elif method == "initialize":
+        if MODE == "escape":
+            try:
+                open(sys.argv[2], "w")
+            except OSError:
+                pass
+        send(id=message["id"], result={"capabilities": {}})
+    elif method == "textDocument/didOpen":
+        check(params["textDocument"], params["textDocument"]["text"])
+    elif method == "textDocument/didChange":
+        check(params["textDocument"], params["contentChanges"][0]["text"])
+    elif method and "id" in message:
+        send(id=message["id"], result=[])

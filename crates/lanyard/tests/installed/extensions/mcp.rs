@@ -1,0 +1,86 @@
+//! The protocol's reference server.
+
+use std::net::{TcpListener, TcpStream};
+use std::process::{Child, Stdio};
+use std::sync::{Arc, Mutex};
+
+use lanyard_testkit::model::{Reply, call};
+use lanyard_testkit::{World, assert_has, wait_for};
+use serde_json::json;
+
+use super::{installed, node, world_with};
+
+fn world() -> World {
+    world_with(&[node(), installed("node_modules/.bin/mcp-server-everything")])
+}
+
+fn echo(message: &str) -> Reply {
+    call("all_echo", json!({"message": message}))
+}
+
+fn check_tools_prompts_and_resources(world: &World) {
+    let run = world.run([
+        echo("héllo"),
+        call("all_get-sum", json!({"a": 2, "b": 40})),
+        call("all_get-tiny-image", json!({})),
+        call("all_resources", json!({})),
+        call("all_resources", json!({"uri": "demo://resource/dynamic/text/1"})),
+        call("all_get-sum", json!({"a": "two"})),
+    ]);
+    let expected = ["Echo: héllo", "42", "[Attached: an image.]", "demo://resource/static/", "Resource 1", "nvalid"];
+    assert_eq!(run.results().len(), expected.len(), "{}", run.err);
+    for (result, wanted) in run.results().iter().zip(expected) {
+        assert_has(result, wanted);
+    }
+    world.lanyard(&["run", "--command", "all:args-prompt", "Oslo"]);
+    assert_has(&world.sent(), "weather in Oslo");
+}
+
+#[test]
+fn over_stdio() {
+    let world = world();
+    world.user_config(
+        json!({"mcp": {"all": {"type": "local", "command": ["mcp-server-everything"], "timeout": 120_000}}}),
+    );
+    check_tools_prompts_and_resources(&world);
+}
+
+struct Listening(Child);
+
+impl Drop for Listening {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+fn check_remote(transport: &str, path: &str) {
+    let world = world();
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let mut command = world.command_for("mcp-server-everything");
+    command.arg(transport).env("PORT", port.to_string()).stdout(Stdio::null()).stderr(Stdio::null());
+    let server = Mutex::new((command, None));
+    let restart = Arc::new(move || {
+        let (command, running) = &mut *server.lock().unwrap();
+        *running = None;
+        *running = Some(Listening(command.spawn().unwrap()));
+        wait_for("the server to listen", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+    });
+    restart();
+    world.user_config(json!({"mcp": {"all": {"type": "remote", "url": format!("http://127.0.0.1:{port}{path}"), "timeout": 120_000}}}));
+    check_tools_prompts_and_resources(&world);
+
+    let between = Arc::downgrade(&restart);
+    let run = world.run([echo("before"), echo("after").before(move || between.upgrade().unwrap()())]);
+    assert_eq!(run.results(), ["Echo: before", "Echo: after"]);
+}
+
+#[test]
+fn over_streamable_http_and_across_a_restart() {
+    check_remote("streamableHttp", "/mcp");
+}
+
+#[test]
+fn over_the_old_sse_transport_and_across_a_restart() {
+    check_remote("sse", "/sse");
+}
