@@ -18,6 +18,11 @@ pub struct Cli {
 enum Command {
     /// Carry out one prompt without the interface
     Run(Box<commands::run::Args>),
+    /// List the models that can be used
+    Models(commands::models::Args),
+    /// Store, list and remove API keys
+    #[command(alias = "providers")]
+    Auth(commands::auth::Args),
     /// Add, check and log in to MCP servers
     Mcp(commands::mcp::Args),
 }
@@ -32,6 +37,8 @@ impl Cli {
         let Some(command) = self.command else { return Ok(Exit::Usage) };
         match command {
             Command::Run(args) => commands::run::run(*args).await,
+            Command::Models(args) => commands::models::run(args).await,
+            Command::Auth(args) => commands::auth::run(args).await,
             Command::Mcp(args) => commands::mcp::run(args).await,
         }
     }

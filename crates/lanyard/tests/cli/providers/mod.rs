@@ -1,1 +1,7 @@
+//! Providers: whole sessions on every protocol, keys, the catalog, local servers and small models.
 
+mod access;
+mod catalog;
+mod local;
+mod sessions;
+mod small_models;
