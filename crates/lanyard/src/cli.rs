@@ -18,6 +18,12 @@ pub struct Cli {
 enum Command {
     /// Carry out one prompt without the interface
     Run(Box<commands::run::Args>),
+    /// List agents, or create one
+    Agent(commands::agent::Args),
+    /// See, explain and check what agents may do
+    Policy(commands::policy::Args),
+    /// Answer two questions to find how much should happen unasked
+    Dial(commands::dial::Args),
     /// List the models that can be used
     Models(commands::models::Args),
     /// Store, list and remove API keys
@@ -37,6 +43,9 @@ impl Cli {
         let Some(command) = self.command else { return Ok(Exit::Usage) };
         match command {
             Command::Run(args) => commands::run::run(*args).await,
+            Command::Agent(args) => commands::agent::run(args).await,
+            Command::Policy(args) => commands::policy::run(args).await,
+            Command::Dial(args) => commands::dial::run(args).await,
             Command::Models(args) => commands::models::run(args).await,
             Command::Auth(args) => commands::auth::run(args).await,
             Command::Mcp(args) => commands::mcp::run(args).await,

@@ -2,6 +2,7 @@
 
 mod cli;
 mod commands;
+mod dialogue;
 mod exit;
 mod open;
 mod plugins;

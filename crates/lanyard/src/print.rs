@@ -4,6 +4,7 @@
 use std::io::{IsTerminal, Write, stderr, stdout};
 
 use clap::ValueEnum;
+use lanyard_protocol::Millis;
 use lanyard_protocol::text::printable;
 use serde::Serialize;
 
@@ -43,6 +44,12 @@ pub fn table(rows: &[Vec<String>]) {
         format!("{}\n", cells.trim_end())
     });
     out(&aligned.collect::<String>());
+}
+
+/// A moment in the local time zone.
+pub fn time(moment: Millis) -> String {
+    let moment = jiff::Timestamp::from_millisecond(moment).unwrap_or_default();
+    moment.to_zoned(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
 }
 
 /// A line of progress or advice, on stderr.

@@ -1,6 +1,9 @@
 //! One file for each subcommand.
 
+pub mod agent;
 pub mod auth;
+pub mod dial;
 pub mod mcp;
 pub mod models;
+pub mod policy;
 pub mod run;

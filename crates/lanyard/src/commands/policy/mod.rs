@@ -1,0 +1,96 @@
+//! `lanyard policy`: what agents may do, why, and what was decided.
+
+mod explain;
+mod lint;
+mod records;
+mod show;
+mod test;
+
+use lanyard_config::Config;
+use lanyard_policy::{Access, Policy, canonical_action};
+use lanyard_protocol::{Error, ErrorKind, Origin, Result, Rule, Rung};
+
+use crate::exit::Exit;
+use crate::open::ProjectFlags;
+use crate::print::{self, Format};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+    #[arg(long, global = true, value_enum, default_value_t)]
+    format: Format,
+    /// Judge as if the project were trusted
+    #[arg(long, global = true)]
+    trust: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Show what an agent may do, and where each rule comes from
+    Show(show::Args),
+    /// Judge one call without running it: the verdict, the rule that won and the rules it beat
+    Explain(explain::Args),
+    /// Find rules that do not do what they seem to
+    Lint,
+    /// Check a file of expected verdicts
+    Test(test::Args),
+    /// List the latest decisions in this project
+    Log(records::LogArgs),
+    /// List or revoke saved approvals
+    Grants(records::GrantsArgs),
+}
+
+pub async fn run(args: Args) -> Result<Exit> {
+    let engine = ProjectFlags { trust: args.trust, ..ProjectFlags::default() }.open(None)?;
+    let (config, format) = (engine.config(), args.format);
+    match args.command {
+        Command::Show(args) => show::run(&config, args, format),
+        Command::Explain(args) => explain::run(&engine, args, format),
+        Command::Lint => lint::run(&config, format),
+        Command::Test(args) => test::run(&config, args, format),
+        Command::Log(args) => records::log(engine.store()?, args, format),
+        Command::Grants(args) => records::grants(engine.store()?, args, format),
+    }
+}
+
+fn policy_of(config: &Config, agent: Option<&str>, rung: Option<Rung>) -> Result<Policy> {
+    let policy = config.policy(config.agent(agent.unwrap_or(&config.default_agent))?);
+    Ok(rung.into_iter().fold(policy, Policy::with_rung))
+}
+
+/// What a call that a person wrote as an action and a resource needs. A misspelt action is an error,
+/// because the default rule would allow it and so seem to answer the question.
+fn accesses(config: &Config, action: &str, resource: &str) -> Result<Vec<Access>> {
+    let action = canonical_action(action);
+    if let Some(advice) = lanyard_policy::lint::unknown_action(action, &config.lint_tools()) {
+        return Err(Error::new(ErrorKind::Invalid, format!("`{action}` {advice}")));
+    }
+    Ok(match (action, resource) {
+        ("bash" | "read" | "edit" | "list", "") => {
+            let wanted = if action == "bash" { "a command" } else { "a path" };
+            return Err(Error::new(ErrorKind::Invalid, format!("`{action}` needs {wanted} after it.")));
+        }
+        ("bash", line) => vec![Access::Shell { line: line.to_owned(), workdir: config.place.directory.clone() }],
+        (_, "") => vec![Access::named(action, "*")],
+        _ => vec![Access::named(action, resource)],
+    })
+}
+
+/// An origin, with its file as short as it can be without becoming unclear.
+fn origin(config: &Config, origin: &Origin) -> String {
+    let Origin::File { path, line } = origin else { return origin.to_string() };
+    match (path.strip_prefix(&config.place.root), path.strip_prefix(&config.paths.home)) {
+        (Ok(relative), _) => format!("{}:{line}", relative.display()),
+        (_, Ok(relative)) => format!("~/{}:{line}", relative.display()),
+        _ => origin.to_string(),
+    }
+}
+
+fn rule_text(config: &Config, rule: &Rule) -> String {
+    format!("{} {:?}: {} ({})", rule.action, rule.pattern, rule.effect, origin(config, &rule.origin))
+}
+
+fn warn(config: &Config) {
+    config.warnings.iter().for_each(|warning| print::warning(warning));
+}
