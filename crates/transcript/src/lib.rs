@@ -5,3 +5,4 @@ pub mod html;
 pub mod import;
 pub mod markdown;
 pub mod opencode;
+mod readable;
