@@ -1,1 +1,86 @@
+//! The full-screen interface. It knows the engine only as a [`Client`], so it works the same in one
+//! process and across a network, and no frame ever waits for a call.
 
+mod app;
+mod conversation;
+mod desktop;
+mod editor;
+mod keys;
+mod layers;
+mod memory;
+mod requests;
+mod runner;
+mod settings;
+mod terminal;
+mod text;
+mod theme;
+
+use std::path::PathBuf;
+
+use lanyard_protocol::{Client, Error, ErrorKind, ModelRef, Result, Rung, SessionId};
+use serde_json::Value;
+
+use crate::terminal::Terminal;
+pub use crate::theme::ThemeFiles;
+
+/// Takes over the terminal until the user leaves, and gives it back as it was.
+pub async fn run(client: Client, options: Options) -> Result<()> {
+    require_terminal()?;
+    runner::run(client, options).await
+}
+
+pub fn require_terminal() -> Result<()> {
+    let advice = "The interface needs a terminal. In a script or a pipe, use `lanyard run \"your prompt\"`.";
+    if Terminal::is_present() { Ok(()) } else { Err(Error::new(ErrorKind::Invalid, advice)) }
+}
+
+#[derive(Default)]
+pub struct Options {
+    pub start: Start,
+    /// The contents of each `tui.json` and `cli.json`, lowest precedence first.
+    pub settings: Vec<Value>,
+    pub themes: ThemeFiles,
+    /// The folder for the prompt history and preferences. Without one nothing is kept.
+    pub state: Option<PathBuf>,
+    pub warnings: Vec<String>,
+}
+
+/// What the interface opens on.
+#[derive(Default)]
+pub struct Start {
+    pub resume: Resume,
+    /// Go on in a copy of the resumed session.
+    pub fork: bool,
+    /// Sent as soon as possible.
+    pub prompt: Option<String>,
+    pub agent: Option<String>,
+    pub model: Option<ModelRef>,
+    pub rung: Option<Rung>,
+    /// Approve what `--auto` may approve.
+    pub auto: bool,
+    /// With `-s` and an id, this is printed on exit. Empty if the session cannot be resumed.
+    pub resume_command: String,
+    /// Where the project's API is served, if it is.
+    pub address: Option<String>,
+    pub guide: Option<Guide>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub enum Resume {
+    #[default]
+    New,
+    Last,
+    Session(SessionId),
+}
+
+/// Leads a tour. It is asked, with the agent's name, at the start, after each turn and after a switch.
+pub type Guide = Box<dyn Fn(&str) -> Advice>;
+
+#[derive(Debug, Clone, Default)]
+pub struct Advice {
+    /// Stays on screen, and so does `text` while nothing runs.
+    pub banner: &'static str,
+    pub text: &'static str,
+    /// Put in the editor, if that is empty.
+    pub draft: &'static str,
+}

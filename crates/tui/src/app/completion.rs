@@ -1,0 +1,166 @@
+//! The list above the editor that completes `/commands` and `@mentions`.
+
+use lanyard_protocol::AgentMode;
+use lanyard_protocol::command::{FindFiles, ListCommands};
+
+use super::App;
+use crate::keys::{Code, Key, commands, cycle};
+use crate::layers::{Item, item_row, ranked};
+use crate::text::panel::Scroll;
+use crate::text::{Line, width};
+
+const MOST_FILES: usize = 50;
+
+#[derive(Default)]
+pub struct Completion {
+    /// The word that it is for, with its sign; empty if there is none.
+    word: String,
+    /// An item's id is the text that replaces the word.
+    items: Vec<Item>,
+    selected: usize,
+    scroll: Scroll,
+    /// While the items are for an earlier word: whether to accept the first when they come.
+    awaited: Option<bool>,
+}
+
+impl Completion {
+    pub fn rows(&mut self, width_of_row: usize, height: usize) -> Vec<Line> {
+        let column =
+            self.items.iter().filter(|item| !item.note.is_empty()).map(|item| width(&item.label)).max().unwrap_or(0);
+        let chosen = self.items.get(self.selected).map(|item| &item.id);
+        let shown = self.scroll.follow(&self.items, height, self.selected).iter();
+        shown.map(|item| item_row(item, Some(&item.id) == chosen, column, width_of_row)).collect()
+    }
+
+    fn show(&mut self, items: Vec<Item>) {
+        (self.items, self.selected) = (items, 0);
+    }
+}
+
+impl App {
+    /// Follows the word at the caret.
+    pub(super) fn complete(&mut self) {
+        let (word, is_first) = self.draft.editor.word_before_caret();
+        let completes = word.starts_with('@') || (is_first && word.starts_with('/'));
+        let word = if completes && !self.draft.is_shell && !self.draft.is_recalled() { word } else { "" }.to_owned();
+        if word == self.completion.word {
+            return;
+        }
+        let before = std::mem::replace(&mut self.completion.word, word.clone());
+        self.completion.awaited = None;
+        match word.split_at_checked(1) {
+            Some(("@", query)) => self.complete_mention(query),
+            Some(_) if before.starts_with('/') => self.complete_command(),
+            Some(_) => {
+                self.complete_command();
+                self.fetch_commands(Self::complete_command);
+            }
+            None => self.completion.show(Vec::new()),
+        }
+    }
+
+    /// A failure leaves the built-in commands.
+    pub(super) fn fetch_commands(&mut self, then: impl FnOnce(&mut Self) + 'static) {
+        self.try_fetch(ListCommands {}, |app, commands| {
+            app.commands = Some(commands.unwrap_or_default());
+            then(app);
+        });
+    }
+
+    fn complete_command(&mut self) {
+        let Some(query) = self.completion.word.strip_prefix('/') else { return };
+        let item = |name: &str| Item::new(format!("/{name} "), format!("/{name}"));
+        let own = self
+            .commands
+            .iter()
+            .flatten()
+            .map(|command| item(&command.name).note(&command.description).aside(&command.source));
+        let built_in = commands().filter_map(|command| {
+            // Another name for it is offered only to someone who is typing that name.
+            let names = || command.slashes.split_whitespace();
+            let name = names()
+                .find(|name| *name == query)
+                .or(names().find(|name| name.starts_with(query)))
+                .or(command.slash())?;
+            Some(item(name).note(command.title).aside(self.settings.keymap.label(command.action)))
+        });
+        let mut items: Vec<Item> = own.chain(built_in).collect();
+        items.sort_by(|a, b| a.label.cmp(&b.label));
+        items.dedup_by(|a, b| a.label == b.label);
+        self.completion.show(matching(items, query));
+    }
+
+    fn complete_mention(&mut self, query: &str) {
+        let word = self.completion.word.clone();
+        self.completion.awaited = Some(false);
+        self.try_fetch(FindFiles { query: query.into(), limit: MOST_FILES }, move |app, files| {
+            let Some(accepts) = app.completion.awaited.take_if(|_| app.completion.word == word) else { return };
+            let agents = app.agents().iter().filter(|agent| !agent.hidden && agent.mode != AgentMode::Primary);
+            let agents = agents.filter(|agent| agent.name.to_lowercase().starts_with(&word[1..].to_lowercase()));
+            let agents = agents.map(|agent| {
+                Item::new(format!("@{} ", agent.name), format!("@{}", agent.name))
+                    .note(&agent.description)
+                    .aside("agent")
+            });
+            let files = files.unwrap_or_default().into_iter().map(|path| Item::new(app.mention(&path), path));
+            app.completion.show(agents.chain(files).collect());
+            if accepts {
+                app.accept_completion();
+            }
+        });
+    }
+
+    /// `path` is from the project's root, and a mention is from the folder that Lanyard runs in.
+    fn mention(&self, path: &str) -> String {
+        let below_root = self.project.as_ref().and_then(|project| project.directory.strip_prefix(&project.root).ok());
+        let (mut rest, mut up) = (path, 0);
+        for folder in below_root.into_iter().flatten() {
+            match rest.strip_prefix(&format!("{}/", folder.display())).filter(|inside| up == 0 && !inside.is_empty()) {
+                Some(inside) => rest = inside,
+                None => up += 1,
+            }
+        }
+        let path = "../".repeat(up) + rest;
+        if path.contains(char::is_whitespace) { format!("@\"{path}\" ") } else { format!("@{path} ") }
+    }
+
+    /// False if the key is not the list's.
+    pub(super) fn completion_key(&mut self, key: Key) -> bool {
+        let completion = &mut self.completion;
+        let is_command = completion.word.starts_with('/');
+        match (key.plain(), key.step()) {
+            (Some(Code::Tab), _) if completion.awaited.is_some() => completion.awaited = Some(true),
+            _ if completion.items.is_empty() => return false,
+            (_, Some(step)) => completion.selected = cycle(completion.selected, step, completion.items.len()),
+            (Some(Code::Escape), _) => (completion.items, completion.awaited) = (Vec::new(), None),
+            (Some(Code::Enter), _) if completion.awaited.is_some() => completion.awaited = Some(true),
+            // Until the user's own commands are known, the first match may be the wrong one.
+            (Some(Code::Enter), _) if is_command && self.commands.is_none() && completion.selected == 0 => {
+                return false;
+            }
+            (Some(Code::Enter), _) if is_command => {
+                let item = &completion.items[completion.selected];
+                let runs =
+                    item.label == completion.word || commands().any(|command| command.has_slash(&item.label[1..]));
+                self.accept_completion();
+                return !runs;
+            }
+            (Some(Code::Tab | Code::Enter), _) => self.accept_completion(),
+            _ => return false,
+        }
+        true
+    }
+
+    fn accept_completion(&mut self) {
+        if let Some(item) = self.completion.items.get(self.completion.selected) {
+            self.draft.editor.replace_word_before_caret(&item.id);
+            self.complete();
+        }
+    }
+}
+
+/// By name alone: Enter runs the first, so it must not be one that only its description matched.
+fn matching(items: Vec<Item>, query: &str) -> Vec<Item> {
+    let names: Vec<Item> = items.iter().map(|item| Item::new("", &item.label)).collect();
+    ranked(&names, query).into_iter().map(|index| items[index].clone()).collect()
+}

@@ -1,0 +1,216 @@
+//! A tool call as one row, with as much beneath it as a reader needs. Every outcome is said in words.
+
+use lanyard_protocol::text::headline;
+use lanyard_protocol::{Message, Part, Role, Ruling, ToolCall, ToolStatus, now};
+use serde_json::Value;
+
+use super::{Scene, next_agent};
+use crate::keys::Action;
+use crate::text::{Line, diff, paragraphs, words};
+use crate::theme::Ink;
+
+const DIFF_ROWS: usize = 10;
+/// The cells before what is shown beneath a row.
+const GUTTER: usize = 4;
+
+pub fn verb(tool: &str) -> &str {
+    match tool {
+        "bash" | "shell" => "run",
+        "apply_patch" => "patch",
+        "webfetch" => "fetch",
+        "websearch" => "web",
+        "todowrite" => "todo",
+        "question" => "ask",
+        other => other,
+    }
+}
+
+pub fn rows(message: &Message, index: usize, call: &ToolCall, live_output: &str, scene: &Scene) -> Vec<Line> {
+    let width = scene.look.width;
+    if !scene.look.details && plain_read(&message.parts[index]).is_some() {
+        // Reads in a row share the first one's.
+        if index > 0 && plain_read(&message.parts[index - 1]).is_some() {
+            return Vec::new();
+        }
+        let files: Vec<&str> = message.parts[index..].iter().map_while(plain_read).collect();
+        return lead(call, scene).leading(Line::of(files.join(", "), Ink::Text), width);
+    }
+    let (lead, outcome) = (lead(call, scene), outcome(call, scene));
+    let mut rows = if scene.look.details {
+        let mut title = paragraphs(
+            call.input["command"].as_str().unwrap_or(&title(call)),
+            Ink::Text,
+            width.saturating_sub(lead.width()),
+        );
+        let last = title.pop().unwrap_or_default().then(&outcome);
+        title.extend(last.wrapped(width.saturating_sub(lead.width())));
+        let indent = Line::blank(lead.width());
+        title.iter().enumerate().map(|(row, line)| if row == 0 { &lead } else { &indent }.clone().then(line)).collect()
+    } else {
+        let room = width.saturating_sub(outcome.width()).max(width / 2);
+        vec![lead.with(headline(&title(call), width), Ink::Text).cut(room).then(&outcome).cut(width)]
+    };
+    let beneath = beneath(message, call, live_output, width.saturating_sub(GUTTER), scene);
+    rows.extend(beneath.iter().map(|row| Line::of("  │ ", Ink::Border).then(row).cut(width)));
+    rows
+}
+
+/// The file of a read that there is nothing more to say about.
+fn plain_read(part: &Part) -> Option<&str> {
+    let Part::Tool(call) = part else { return None };
+    let unasked = call.decision.as_ref().is_none_or(|decision| decision.ruling == Ruling::Allowed);
+    (call.name == "read" && call.status == ToolStatus::Completed && unasked).then_some(&call.title)
+}
+
+fn has_failed(call: &ToolCall) -> bool {
+    call.status == ToolStatus::Failed
+        || (call.status == ToolStatus::Completed && call.detail.exit.is_some_and(|code| code != 0))
+}
+
+fn child<'a>(call: &ToolCall, scene: &Scene<'a>) -> Option<&'a super::Progress> {
+    scene.children.get(call.detail.child.as_ref()?)
+}
+
+fn lead(call: &ToolCall, scene: &Scene) -> Line {
+    let (mark, ink) = match call.status {
+        _ if child(call, scene).is_some_and(|child| child.needs_you) => ("!", Ink::Warning),
+        _ if child(call, scene).is_some_and(|child| child.is_busy) => (scene.spinner, Ink::Primary),
+        ToolStatus::Pending => ("·", Ink::Muted),
+        ToolStatus::Asking => ("!", Ink::Warning),
+        ToolStatus::Running => (scene.spinner, Ink::Primary),
+        ToolStatus::Completed if !has_failed(call) => ("✓", Ink::Success),
+        ToolStatus::Completed | ToolStatus::Failed | ToolStatus::Refused => ("✗", Ink::Error),
+        ToolStatus::Interrupted => ("■", Ink::Warning),
+    };
+    Line::of(mark, ink).with(format!(" {:5} ", headline(verb(&call.name), 40)), Ink::Muted)
+}
+
+fn title(call: &ToolCall) -> String {
+    let field = |names: &[&str]| names.iter().find_map(|name| call.input[name].as_str());
+    match (field(&["subagent_type", "agent"]), field(&["description"])) {
+        (Some(agent), Some(task)) if call.name == "task" => format!("{agent}: {task}"),
+        _ if call.title.is_empty() => {
+            field(&["command", "filePath", "pattern", "url", "query"]).unwrap_or_default().into()
+        }
+        _ => call.title.clone(),
+    }
+}
+
+fn outcome(call: &ToolCall, scene: &Scene) -> Line {
+    let ruling = call.decision.as_ref().map(|decision| decision.ruling);
+    let child = child(call, scene);
+    let verdict = match call.status {
+        _ if call.status == ToolStatus::Asking || child.is_some_and(|child| child.needs_you) => {
+            Line::of("NEEDS YOU", Ink::Warning.bold())
+        }
+        ToolStatus::Refused if matches!(ruling, Some(Ruling::Rejected | Ruling::Unanswered)) => {
+            Line::of("REJECTED", Ink::Error.bold())
+        }
+        ToolStatus::Refused => Line::of("DENIED", Ink::Error.bold()),
+        ToolStatus::Interrupted => Line::of("interrupted", Ink::Warning),
+        _ if has_failed(call) => Line::of("FAILED", Ink::Error.bold())
+            .with(call.detail.exit.map(|code| format!(" exit {code}")).unwrap_or_default(), Ink::Error),
+        _ if !call.detail.diffs.is_empty() => diff::counts(&call.detail.diffs),
+        _ => Line::default(),
+    };
+    let elapsed =
+        call.started.map(|started| call.ended.unwrap_or_else(now) - started).filter(|&elapsed| elapsed >= 1000);
+    let facts = [
+        child.filter(|child| child.calls > 0).map(|child| words::count(child.calls, "call")),
+        elapsed.filter(|_| call.name != "question" && call.status != ToolStatus::Asking).map(words::duration),
+        ruling.and_then(|ruling| match ruling {
+            Ruling::Approved => Some("you allowed it".into()),
+            Ruling::Granted | Ruling::Auto => Some(ruling.words().into()),
+            _ => None,
+        }),
+    ];
+    let facts = Line::of(facts.into_iter().flatten().collect::<Vec<_>>().join(" · "), Ink::Muted);
+    verdict.indented(2).then(&facts.indented(2))
+}
+
+fn beneath(message: &Message, call: &ToolCall, live_output: &str, width: usize, scene: &Scene) -> Vec<Line> {
+    let is_command = verb(&call.name) == "run";
+    if call.status == ToolStatus::Refused {
+        return refusal(message, call, width, scene);
+    }
+    if let Some(child) = child(call, scene).filter(|child| child.is_busy) {
+        let current = if child.current.is_empty() { "starting" } else { &child.current };
+        let offer = Line::of(scene.offer(Action::Child, "opens"), Ink::Muted);
+        return vec![Line::of(current, Ink::Muted).cut(width.saturating_sub(offer.width())).then(&offer)];
+    }
+    if !call.status.is_finished() {
+        return tail(live_output, 6, width, scene);
+    }
+    match &*call.name {
+        // The user ran it to see what it prints.
+        _ if is_command && (message.role == Role::User || call.decision.is_none()) => {
+            tail(&call.output, 20, width, scene)
+        }
+        _ if has_failed(call) => tail(&call.output, 8, width, scene),
+        _ if is_command => [tail(&call.output, 3, width, scene), changed_files(call, width, scene)].concat(),
+        _ if !call.detail.diffs.is_empty() => changes(call, width, scene),
+        "question" => paragraphs(&call.output, Ink::Muted, width),
+        _ if scene.look.details => [arguments(&call.input, width), tail(&call.output, 0, width, scene)].concat(),
+        _ => Vec::new(),
+    }
+}
+
+/// Errors and summaries come last, so it is the end of the output that shows.
+fn tail(output: &str, most: usize, width: usize, scene: &Scene) -> Vec<Line> {
+    let lines: Vec<&str> = output.trim_end().trim_start_matches('\n').lines().collect();
+    let row = |line: &&str| Line::of(words::settled_output(line), Ink::Muted);
+    if scene.look.details {
+        return lines.iter().flat_map(|line| row(line).continued(width)).collect();
+    }
+    let hidden = if lines.len() > most + 1 { lines.len() - most } else { 0 };
+    let shown = lines[hidden..].iter().flat_map(|line| row(line).cut(width * 5 / 2).wrapped(width));
+    (hidden > 0).then(|| scene.folded(hidden)).into_iter().chain(shown).collect()
+}
+
+fn changes(call: &ToolCall, width: usize, scene: &Scene) -> Vec<Line> {
+    let mut all = diff::all_rows(&call.detail.diffs, width);
+    let mut rows: Vec<Line> = all.by_ref().take(if scene.look.details { usize::MAX } else { DIFF_ROWS }).collect();
+    match (all.next(), all.count()) {
+        (last, 0) => rows.extend(last),
+        (_, rest) => rows.push(scene.folded(rest + 1)),
+    }
+    rows
+}
+
+fn changed_files(call: &ToolCall, width: usize, scene: &Scene) -> Vec<Line> {
+    let files = &call.detail.diffs;
+    if scene.look.details {
+        return changes(call, width, scene);
+    }
+    let paths: Vec<&str> = files.iter().take(20).map(|file| &*file.path).collect();
+    Vec::from_iter((!files.is_empty()).then(|| Line::of(format!("changed {}", paths.join(", ")), Ink::Text)))
+}
+
+fn arguments(input: &Value, width: usize) -> Vec<Line> {
+    let argument = |(name, value): (&String, &Value)| {
+        Line::of(format!("{name}: "), Ink::Info)
+            .with(value.as_str().map_or_else(|| value.to_string(), Into::into), Ink::Muted)
+            .wrapped(width)
+    };
+    input.as_object().into_iter().flatten().flat_map(argument).collect()
+}
+
+/// Why, and the way on.
+fn refusal(message: &Message, call: &ToolCall, width: usize, scene: &Scene) -> Vec<Line> {
+    let denial = call.decision.as_ref().filter(|decision| decision.ruling == Ruling::Denied);
+    let Some(denial) = denial else { return paragraphs(&scene.places.shorten(&call.output), Ink::Muted, width) };
+    let reasons = denial.findings.iter().take(3).map(|finding| scene.places.shorten(&finding.reason));
+    let mut rows: Vec<Line> = reasons.flat_map(|reason| paragraphs(&reason, Ink::Text, width)).collect();
+    let is_planning = message.agent == "plan";
+    let keys = [1, -1].into_iter().filter_map(|step| {
+        next_agent(scene.agents, &message.agent, step).filter(|next| is_planning && next.name == "build")?;
+        scene.keymap.labels(Action::CycleAgent(step)).next()
+    });
+    let way_on = match keys.into_iter().next() {
+        Some(key) => format!("To go on, press {key} for build and ask again."),
+        None if is_planning => "To go on, switch to build with /agents and ask again.".into(),
+        None => "/permissions shows the rules, and /agents the other agents.".into(),
+    };
+    rows.extend(paragraphs(&way_on, Ink::Muted, width));
+    rows
+}

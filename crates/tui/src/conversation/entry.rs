@@ -1,0 +1,306 @@
+//! A message or a note, with its rows. Each part keeps its own rows, so an event redoes only one.
+
+use std::sync::Arc;
+
+use lanyard_protocol::{Error, ErrorKind, Finish, Level, Message, MessageId, Millis, Part, Role, ToolCall, UndoReport};
+use regex::Regex;
+
+use super::{Look, Scene, agent_ink, call};
+use crate::keys::Action;
+use crate::text::markdown::{self, Settled};
+use crate::text::{Line, diff, paragraphs, words};
+use crate::theme::Ink;
+
+/// How much of a running command's output is kept.
+const LIVE_OUTPUT: usize = 16 * 1024;
+/// A longer prompt shows only its start and its end.
+const LONGEST_PROMPT: usize = 10;
+
+pub enum Body {
+    Message(Arc<Message>),
+    Note(Level, String),
+    Switch(String),
+    Undone(UndoReport),
+}
+
+pub struct Entry {
+    pub body: Body,
+    pub turn_started: Option<Millis>,
+    /// Unfolded to show a match.
+    pub opened: bool,
+    look: Look,
+    /// One for each part, then one for how the message ended.
+    blocks: Vec<Block>,
+}
+
+#[derive(Default)]
+struct Block {
+    rows: Vec<Line>,
+    /// A blank row above.
+    gap: Option<Line>,
+    is_fresh: bool,
+    settled: Settled,
+    live_output: String,
+}
+
+impl Entry {
+    pub fn new(body: Body, turn_started: Option<Millis>) -> Self {
+        Self { body, turn_started, opened: false, look: Look::default(), blocks: Vec::new() }
+    }
+
+    pub fn message(&self) -> Option<&Arc<Message>> {
+        match &self.body {
+            Body::Message(message) => Some(message),
+            _ => None,
+        }
+    }
+
+    pub fn is(&self, id: &MessageId) -> bool {
+        self.message().is_some_and(|message| message.id == *id)
+    }
+
+    pub fn ends_with_call(&self) -> bool {
+        self.message().is_some_and(|message| matches!(message.parts.last(), Some(Part::Tool(_))) && !ends_turn(message))
+    }
+
+    pub fn replace(&mut self, new: Arc<Message>) {
+        let Body::Message(message) = &mut self.body else { return };
+        let same = |(old, new): &(&Part, &Part)| match (old, new) {
+            (Part::Text { text: old, .. }, Part::Text { text: new, .. }) => old == new,
+            _ => false,
+        };
+        let unchanged: Vec<bool> = message.parts.iter().zip(&new.parts).map(|pair| same(&pair)).collect();
+        self.blocks.truncate(unchanged.len());
+        self.blocks.iter_mut().zip(unchanged).filter(|(_, unchanged)| !unchanged).for_each(|(block, _)| block.reset());
+        *message = new;
+    }
+
+    pub fn set_part(&mut self, index: usize, part: &Part) {
+        let Body::Message(message) = &mut self.body else { return };
+        let parts = &mut Arc::make_mut(message).parts;
+        // Parts that were missed arrive with the whole message.
+        parts.resize(parts.len().max(index + 1), Part::text(""));
+        parts[index] = part.clone();
+        for (block, part) in self.blocks.iter_mut().zip(parts.iter()) {
+            // A call's row can stand for its neighbours too, and reasoning folds when a part follows it.
+            block.is_fresh &= matches!(part, Part::Text { .. });
+        }
+        self.blocks.get_mut(index).into_iter().for_each(Block::reset);
+        self.blocks.truncate(parts.len());
+    }
+
+    pub fn extend_part(&mut self, index: usize, more: &str) {
+        let Body::Message(message) = &mut self.body else { return };
+        if let Some(Part::Text { text, .. } | Part::Reasoning { text, .. }) =
+            Arc::make_mut(message).parts.get_mut(index)
+        {
+            text.push_str(more);
+            self.blocks.get_mut(index).into_iter().for_each(|block| block.is_fresh = false);
+        }
+    }
+
+    pub fn add_output(&mut self, index: usize, more: &str) {
+        self.blocks.resize_with(self.blocks.len().max(index + 1), Block::default);
+        let output = &mut self.blocks[index].live_output;
+        output.push_str(more);
+        output.drain(..output.ceil_char_boundary(output.len().saturating_sub(LIVE_OUTPUT)));
+    }
+
+    /// Whether its text matches, folded or not. It renders nothing.
+    pub fn mentions(&self, pattern: &Regex) -> bool {
+        let in_call = |call: &ToolCall| {
+            let patches = call.detail.diffs.iter().map(|file| &file.patch);
+            [&call.title, &call.output].into_iter().chain(patches).any(|text| pattern.is_match(text))
+        };
+        let in_part = |part: &Part| match part {
+            Part::Text { text, .. } | Part::Reasoning { text, .. } | Part::Compaction { summary: text, .. } => {
+                pattern.is_match(text)
+            }
+            Part::Tool(call) => in_call(call),
+            Part::Note { .. } | Part::File(_) => false,
+        };
+        self.message().is_some_and(|message| message.parts.iter().any(in_part))
+    }
+
+    /// As of the last [`Self::lay_out`].
+    pub fn rows(&self) -> impl Iterator<Item = &Line> {
+        self.blocks.iter().flat_map(|block| block.gap.iter().chain(&block.rows))
+    }
+
+    /// Brings the rows up to date and counts them. Calls that follow one another have no gap between.
+    pub fn lay_out(&mut self, mut after_call: bool, scene: &mut Scene) -> usize {
+        let shared = scene.look;
+        scene.look.details |= self.opened;
+        if std::mem::replace(&mut self.look, scene.look) != scene.look {
+            self.blocks.iter_mut().for_each(Block::reset);
+        }
+        let parts = self.message().map_or(0, |message| message.parts.len());
+        self.blocks.resize_with(parts + 1, Block::default);
+        for (index, block) in self.blocks.iter_mut().enumerate() {
+            if !block.is_fresh {
+                let deferred = scene.highlighter.deferred();
+                block.is_fresh = true;
+                block.render(&self.body, index, self.turn_started, scene);
+                block.is_fresh &= scene.highlighter.deferred() == deferred;
+            }
+            let is_call =
+                matches!(&self.body, Body::Message(message) if matches!(message.parts.get(index), Some(Part::Tool(_))));
+            block.gap = None;
+            if !block.rows.is_empty() {
+                block.gap = (!(is_call && after_call)).then(Line::default);
+                after_call = is_call;
+            }
+        }
+        scene.look = shared;
+        self.blocks.iter().map(|block| block.gap.iter().len() + block.rows.len()).sum()
+    }
+}
+
+impl Block {
+    fn reset(&mut self) {
+        (self.is_fresh, self.settled) = (false, Settled::default());
+    }
+
+    fn render(&mut self, body: &Body, index: usize, turn_started: Option<Millis>, scene: &mut Scene) {
+        let width = scene.look.width;
+        let message = match body {
+            Body::Message(message) => message,
+            Body::Note(level, text) => return self.rows = note(*level, &scene.places.shorten(text), width),
+            Body::Undone(report) => return self.rows = undone(report, scene),
+            Body::Switch(agent) => {
+                return self.rows =
+                    vec![Line::of("→ switched to ", Ink::Muted).with(agent, agent_ink(scene.agents, agent).bold())];
+            }
+        };
+        self.rows = match message.parts.get(index) {
+            Some(Part::Text { text, .. }) if message.role == Role::User => prompt(text, message, scene),
+            Some(Part::Text { text, .. }) => {
+                return markdown::extend(text, width, &mut self.rows, &mut self.settled, scene.highlighter);
+            }
+            Some(Part::Reasoning { text, .. }) => {
+                let is_live = message.completed.is_none() && index + 1 == message.parts.len();
+                return self.reasoning(text, is_live, scene);
+            }
+            Some(Part::File(file)) => vec![Line::of(format!("  attached {} ({})", file.name, file.mime), Ink::Muted)],
+            Some(Part::Compaction { summary, auto, .. }) => compaction(summary, *auto, scene),
+            Some(Part::Note { .. }) => Vec::new(),
+            Some(Part::Tool(call)) => {
+                if call.status.is_finished() {
+                    self.live_output = String::new();
+                }
+                self.is_fresh = call.status.is_finished() && call.detail.child.is_none();
+                call::rows(message, index, call, &self.live_output, scene)
+            }
+            None => ending(message, turn_started.unwrap_or(message.created), scene),
+        };
+    }
+
+    fn reasoning(&mut self, text: &str, is_live: bool, scene: &mut Scene) {
+        let Look { width, details, thinking, .. } = scene.look;
+        let style = Ink::Muted.italic();
+        if details || thinking {
+            // Only the last line can still grow, so the rows of the others are kept.
+            return self.settled.extend_by_line(text, &mut self.rows, |line| {
+                let rows = Line::of(line, style).wrapped(width.saturating_sub(2));
+                rows.iter().map(|row| Line::of("┆ ", Ink::Border).then(row)).collect()
+            });
+        }
+        let mut lines = text.lines().map(|line| line.trim_matches(['*', '#', ' '])).filter(|line| !line.is_empty());
+        let (label, line) = if is_live { ("thinking  ", lines.next_back()) } else { ("thought  ", lines.next()) };
+        let offer = Line::of(scene.opens(), Ink::Muted);
+        let row = |line| Line::of("┆ ", Ink::Border).with(label, Ink::Muted).with(line, style);
+        self.rows = Vec::from_iter(line.map(|line| row(line).cut(width.saturating_sub(offer.width())).then(&offer)));
+    }
+}
+
+pub fn is_compaction(message: &Message) -> bool {
+    message.parts.iter().any(|part| matches!(part, Part::Compaction { .. }))
+}
+
+fn ends_turn(message: &Message) -> bool {
+    message.error.is_some() || !matches!(message.finish, None | Some(Finish::ToolCalls | Finish::Paused))
+}
+
+fn prompt(text: &str, message: &Message, scene: &Scene) -> Vec<Line> {
+    let width = scene.look.width;
+    let time =
+        if scene.look.timestamps { Line::of(words::clock(message.created), Ink::Muted) } else { Line::default() };
+    let room = width.saturating_sub(3 + 2 * time.width());
+    let mut rows = paragraphs(text.trim_matches('\n'), Ink::Text, room);
+    if rows.len() > LONGEST_PROMPT && !scene.look.details {
+        let hidden = 4..rows.len() - 2;
+        rows.splice(hidden.clone(), [scene.folded(hidden.len())]);
+    }
+    let ink = agent_ink(scene.agents, &message.agent);
+    let row = |(index, row): (usize, &Line)| match index {
+        0 => Line::of("› ", ink.bold()).then(row).spread(&time, width).on(Ink::Panel, width),
+        _ => row.indented(2).on(Ink::Panel, width),
+    };
+    rows.iter().enumerate().map(row).collect()
+}
+
+fn compaction(summary: &str, auto: bool, scene: &mut Scene) -> Vec<Line> {
+    let why =
+        if auto { "The context was full, so what is above was summarised" } else { "What is above was summarised" };
+    let offer = if scene.look.details { String::new() } else { scene.opens() };
+    let mut rows =
+        Line::of("── ", Ink::Border).leading(Line::of(format!("{why}{offer}"), Ink::Muted), scene.look.width);
+    if scene.look.details {
+        rows.extend(markdown::render(summary, scene.look.width, scene.highlighter));
+    }
+    rows
+}
+
+fn ending(message: &Message, turn_started: Millis, scene: &Scene) -> Vec<Line> {
+    let Some(completed) = message.completed.filter(|_| ends_turn(message)) else { return Vec::new() };
+    let error = message.error.as_ref().filter(|error| error.kind != ErrorKind::Interrupted);
+    let mut rows = error.map(|error| failure(error, scene.look.width)).unwrap_or_default();
+    let facts = format!(" · {} · {}", message.model.model, words::duration(completed - turn_started));
+    let time = if scene.look.timestamps { format!(" · {}", words::clock(completed)) } else { String::new() };
+    let how = match message.finish {
+        Some(Finish::Interrupted) => " · interrupted",
+        Some(Finish::Length) => " · cut off at the output limit",
+        Some(Finish::Refusal) => " · refused by the provider",
+        _ => "",
+    };
+    let agent = Line::of(format!("▪ {}", message.agent), agent_ink(scene.agents, &message.agent));
+    rows.extend(agent.with(facts + &time, Ink::Muted).with(how, Ink::Warning).wrapped(scene.look.width));
+    rows
+}
+
+fn failure(error: &Error, width: usize) -> Vec<Line> {
+    let next = match error.kind {
+        ErrorKind::Auth => "/connect sets a key, and /models chooses another model.",
+        ErrorKind::Provider => "Send a message to try again, or choose another model with /models.",
+        ErrorKind::Overflow => "/compact summarises the conversation, and /context shows what fills it.",
+        _ => "",
+    };
+    let next = paragraphs(next, Ink::Muted, width.saturating_sub(2));
+    note(Level::Error, &error.message, width).into_iter().chain(next.iter().map(|row| row.indented(2))).collect()
+}
+
+fn note(level: Level, text: &str, width: usize) -> Vec<Line> {
+    let (mark, ink) = match level {
+        Level::Info => ("· ", Ink::Muted),
+        Level::Warning => ("! ", Ink::Warning),
+        Level::Error => ("✗ ", Ink::Error),
+    };
+    let rows = paragraphs(text, ink, width.saturating_sub(2)).into_iter().enumerate();
+    rows.map(|(index, row)| Line::of(if index == 0 { mark } else { "  " }, ink.bold()).then(&row)).collect()
+}
+
+fn undone(report: &UndoReport, scene: &Scene) -> Vec<Line> {
+    const MOST_FILES: usize = 12;
+    let offer = format!(" · /redo brings it back{}", scene.offer(Action::Redo, "too"));
+    let mut rows = Line::of("↶ Undone", Ink::Warning.bold()).with(offer, Ink::Muted).wrapped(scene.look.width);
+    rows.extend(report.files.iter().take(MOST_FILES).map(|file| diff::heading(file).indented(2)));
+    if report.files.len() > MOST_FILES {
+        rows.push(Line::of(
+            format!("  and {}", words::count(report.files.len() - MOST_FILES, "more file")),
+            Ink::Muted,
+        ));
+    }
+    let kept = report.conflicts.iter().map(|path| format!("You had changed {path} since."));
+    rows.extend(kept.chain(report.notes.clone()).flat_map(|text| note(Level::Warning, &text, scene.look.width)));
+    rows
+}

@@ -1,0 +1,146 @@
+//! Keeps typing from answering a prompt. A prompt appears unbidden, so a key counts as an answer only
+//! when it stands alone: the draft is empty, no key came just before it, and none comes just after.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::keys::{Code, Key};
+
+const QUIET_AFTER_TYPING: Duration = Duration::from_millis(700);
+/// A key that comes sooner was pressed before the prompt could be seen.
+const QUIET_AFTER_SHOWING: Duration = Duration::from_millis(300);
+const QUIET_AFTER_LETTER: Duration = Duration::from_millis(400);
+
+/// What a form needs before a key counts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Claim {
+    Now,
+    /// That no other key follows at once.
+    AfterPause,
+    /// Enter: for a yes that lasts, however slowly the user types.
+    AfterEnter,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Route {
+    Form(Key),
+    /// These go to the draft.
+    Draft(Vec<Key>),
+    Held,
+}
+
+#[derive(Debug, Default)]
+pub struct Guard {
+    quiet_until: Option<Instant>,
+    /// A letter that may be an answer or the start of a word, and when it becomes an answer.
+    held: Option<(Key, Option<Instant>)>,
+    /// The user has turned to the prompt, so there is no doubt about what keys are for.
+    pub is_focused: bool,
+}
+
+impl Guard {
+    /// For when a prompt comes into view.
+    pub fn restart(&mut self, now: Instant) {
+        *self = Self { quiet_until: self.quiet_until.max(Some(now + QUIET_AFTER_SHOWING)), ..Self::default() };
+    }
+
+    pub fn typed(&mut self, now: Instant) {
+        *self = Self { quiet_until: Some(now + QUIET_AFTER_TYPING), ..Self::default() };
+    }
+
+    pub fn is_open(&self, draft_is_empty: bool, now: Instant) -> bool {
+        self.is_focused || (draft_is_empty && self.quiet_until.is_none_or(|until| until <= now))
+    }
+
+    pub fn held(&self) -> Option<Key> {
+        self.held.map(|(key, _)| key)
+    }
+
+    /// When something changes without a key.
+    pub fn deadline(&self, now: Instant) -> Option<Instant> {
+        self.held.and_then(|(_, due)| due).or(self.quiet_until.filter(|until| *until > now))
+    }
+
+    /// The letter that has now stood alone for long enough.
+    pub fn due(&mut self, now: Instant) -> Option<Key> {
+        self.held.take_if(|(_, due)| due.is_some_and(|due| due <= now)).map(|(key, _)| key)
+    }
+
+    pub fn route(&mut self, key: Key, claim: Option<Claim>, draft_is_empty: bool, now: Instant) -> Route {
+        if let Some((held, _)) = self.held.take() {
+            return match key.plain() {
+                Some(Code::Enter) => Route::Form(held),
+                Some(Code::Escape) => Route::Draft(Vec::new()),
+                Some(Code::Char(_) | Code::Backspace) => Route::Draft(vec![held, key]),
+                _ => Route::Form(key),
+            };
+        }
+        match claim.filter(|_| self.is_open(draft_is_empty, now)) {
+            None => Route::Draft(vec![key]),
+            Some(Claim::Now) => Route::Form(key),
+            Some(Claim::AfterPause) if self.is_focused => Route::Form(key),
+            Some(claim) => {
+                self.held = Some((key, (claim == Claim::AfterPause).then_some(now + QUIET_AFTER_LETTER)));
+                Route::Held
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Plays `key@milliseconds` at a prompt that shows at 1000, and returns what the form and the draft got.
+    fn play(keys: &str) -> (String, String) {
+        let (start, mut guard) = (Instant::now(), Guard::default());
+        let at = |time: u64| start + Duration::from_millis(time);
+        let (mut form, mut draft, mut is_shown) = (Vec::new(), String::new(), false);
+        for (name, time) in keys.split(' ').filter_map(|press| press.split_once('@')) {
+            let (key, now): (Key, _) = (name.parse().unwrap(), at(time.parse().unwrap()));
+            if now >= at(1000) && !std::mem::replace(&mut is_shown, true) {
+                guard.restart(at(1000));
+            }
+            form.extend(guard.due(now));
+            let claim = match key.character() {
+                None => Some(Claim::Now),
+                Some(letter) => [('y', Claim::AfterPause), ('a', Claim::AfterEnter)]
+                    .into_iter()
+                    .find(|(known, _)| *known == letter)
+                    .map(|(_, claim)| claim),
+            };
+            match guard.route(key, claim.filter(|_| is_shown), draft.is_empty(), now) {
+                Route::Form(key) => form.push(key),
+                Route::Draft(keys) => {
+                    guard.typed(now);
+                    draft.extend(keys.iter().filter_map(|key| key.character()));
+                    draft.retain(|_| key.code != Code::Enter);
+                }
+                Route::Held => {}
+            }
+        }
+        form.extend(guard.due(at(60_000)));
+        (form.iter().map(Key::to_string).collect(), draft)
+    }
+
+    #[test]
+    fn only_a_key_that_stands_alone_answers() {
+        let cases = [
+            ("y@2000", "y", ""),
+            ("enter@2000", "enter", ""),
+            ("y@2000 enter@2100", "y", ""),
+            ("y@1100", "", "y"),
+            ("y@2000 o@2200 u@2400", "", "you"),
+            ("s@900 a@1100 y@5000", "", "say"),
+            ("o@900 k@1100 enter@5000 enter@5200", "", ""),
+            ("enter@1100 enter@1600 enter@2100", "", ""),
+            ("a@2000", "", ""),
+            ("a@2000 d@9000", "", "ad"),
+            ("a@2000 enter@9000", "a", ""),
+        ];
+        for (keys, form, draft) in cases {
+            assert_eq!(play(keys), (form.into(), draft.into()), "{keys}");
+        }
+    }
+}
