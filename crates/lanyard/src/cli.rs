@@ -8,16 +8,20 @@ use crate::exit::Exit;
 
 /// A terminal AI coding agent whose rules hold.
 #[derive(Parser)]
-#[command(name = "lanyard", version)]
+#[command(name = "lanyard", version, args_conflicts_with_subcommands = true)]
 pub struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
+    #[command(flatten)]
+    interface: commands::tui::Args,
 }
 
 #[derive(Subcommand)]
 enum Command {
     /// Carry out one prompt without the interface
     Run(Box<commands::run::Args>),
+    /// See Lanyard at work on a sample project, with no key and no network
+    Tour(commands::tour::Args),
     /// List agents, or create one
     Agent(commands::agent::Args),
     /// See, explain and check what agents may do
@@ -40,9 +44,10 @@ impl Cli {
     }
 
     pub async fn run(self) -> Result<Exit> {
-        let Some(command) = self.command else { return Ok(Exit::Usage) };
+        let Some(command) = self.command else { return commands::tui::run(self.interface).await };
         match command {
             Command::Run(args) => commands::run::run(*args).await,
+            Command::Tour(args) => commands::tour::run(args).await,
             Command::Agent(args) => commands::agent::run(args).await,
             Command::Policy(args) => commands::policy::run(args).await,
             Command::Dial(args) => commands::dial::run(args).await,

@@ -1,6 +1,8 @@
 //! What the tests of the real binary share: a scripted model, a throw-away world and a terminal.
 
 pub mod model;
+mod terminal;
 mod world;
 
+pub use terminal::Terminal;
 pub use world::{Process, Run, World, assert_has, assert_lacks, installed_tools, wait_for};

@@ -7,3 +7,5 @@ pub mod mcp;
 pub mod models;
 pub mod policy;
 pub mod run;
+pub mod tour;
+pub mod tui;

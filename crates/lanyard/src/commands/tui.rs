@@ -1,0 +1,88 @@
+//! `lanyard` with no subcommand: the full-screen interface.
+
+use std::path::{Path, PathBuf};
+
+use lanyard_config::{Paths, TuiFiles};
+use lanyard_protocol::{Client, ModelRef, Result, Rung, SessionId};
+use lanyard_tui::{Options, Resume, Start, ThemeFiles};
+
+use crate::exit::Exit;
+use crate::open::{ProjectFlags, confirm_rung};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The folder to work in; by default the current one
+    directory: Option<PathBuf>,
+    #[command(flatten)]
+    opening: Opening,
+    #[command(flatten)]
+    project: ProjectFlags,
+}
+
+/// What the interface opens on, here or attached to a server.
+#[derive(clap::Args)]
+pub struct Opening {
+    /// Continue the latest session
+    #[arg(short, long = "continue", group = "resume")]
+    continue_latest: bool,
+    /// Continue this session
+    #[arg(short, long, value_name = "ID", group = "resume")]
+    session: Option<String>,
+    /// Continue in a copy of the session
+    #[arg(long, requires = "resume")]
+    fork: bool,
+    /// Start by sending this message
+    #[arg(long, value_name = "TEXT")]
+    prompt: Option<String>,
+    /// As provider/model or provider/model#variant
+    #[arg(short, long)]
+    model: Option<ModelRef>,
+    /// The agent, whose rules apply
+    #[arg(long)]
+    agent: Option<String>,
+    /// Approve what rules would ask about; denies and safeguards hold
+    #[arg(long, aliases = ["yolo", "dangerously-skip-permissions"])]
+    auto: bool,
+    /// How much may happen unasked: read, ask, edits, fenced or free
+    #[arg(long)]
+    rung: Option<Rung>,
+}
+
+impl Opening {
+    /// `resume_command` is how the user would start Lanyard like this again.
+    pub fn start(self, resume_command: String) -> Result<Start> {
+        lanyard_tui::require_terminal()?;
+        confirm_rung(self.rung)?;
+        let Self { continue_latest, session, fork, prompt, model, agent, auto, rung } = self;
+        let resume = match session {
+            Some(id) => Resume::Session(SessionId(id)),
+            None if continue_latest => Resume::Last,
+            None => Resume::New,
+        };
+        let prompt = prompt.filter(|prompt| !prompt.trim().is_empty());
+        Ok(Start { resume, fork, prompt, agent, model, rung, auto, resume_command, ..Start::default() })
+    }
+}
+
+pub async fn run(args: Args) -> Result<Exit> {
+    let folder = args.directory.iter().filter_map(|folder| shlex::try_quote(folder.to_str()?).ok());
+    let start = args.opening.start(["lanyard".into()].into_iter().chain(folder).collect::<Vec<_>>().join(" "))?;
+    let engine = args.project.open(args.directory.as_deref())?;
+    start.agent.iter().try_for_each(|name| engine.config().agent(name).map(drop))?;
+    let result = open(engine.client(), &engine.config().place.directory, start).await;
+    engine.shutdown().await;
+    result
+}
+
+/// `directory` is where to look for `tui.json` and themes on this machine.
+pub async fn open(client: Client, directory: &Path, start: Start) -> Result<Exit> {
+    let files = TuiFiles::load(directory)?;
+    let mut themes = ThemeFiles::new();
+    for (name, path) in files.themes {
+        themes.insert(name, Box::new(move || TuiFiles::read_theme(&path)));
+    }
+    let settings = files.settings.into_iter().map(|(_, settings)| settings).collect();
+    let state = Some(Paths::from_env()?.state);
+    lanyard_tui::run(client, Options { start, settings, themes, state, warnings: files.warnings }).await?;
+    Ok(Exit::Success)
+}
