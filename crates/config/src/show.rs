@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::syntax::{Data, Node};
 
-const REDACTED: &str = "[redacted]";
+pub(crate) const REDACTED: &str = "[redacted]";
 
 /// One value of the merged config.
 #[derive(Debug, Clone, PartialEq, Serialize)]

@@ -20,7 +20,7 @@ const GRACE: Duration = Duration::from_secs(3);
 /// How often a call is prepared again because its file changed under it.
 const MAX_ATTEMPTS: usize = 3;
 /// Shorter values are placeholders such as `none`, and hiding them would garble ordinary text.
-const MIN_SECRET_LENGTH: usize = 12;
+pub const MIN_SECRET_LENGTH: usize = 12;
 
 pub async fn run_all(run: &Arc<Run>, frame: &Frame, window: &[Arc<Message>], step: &Message) {
     let this_turn = window.iter().rev().take_while(|message| !message.starts_turn());

@@ -51,7 +51,8 @@ async fn dispatch(engine: &Arc<Engine>, command: Command) -> Result<Reply> {
         ListExtensions {} => engine.extensions().list(),
         SwitchMcp { name, on } => engine.extensions().switch_mcp(&name, on).await?,
         AddMcp { name, server } => engine.extensions().add_mcp(&name, server).await?,
-        SetTrust { trusted } => engine.set_trust(trusted).await?,
+        SetTrust { trusted } => engine.reload(trusted, |config| config.set_trust(trusted)).await?,
+        PatchConfig { changes } => engine.reload(true, |config| config.patch_project(&changes)).await?,
         GetActivity {} => engine.activity(),
 
         CreateSession { options } => engine.create_session(options)?,
@@ -82,6 +83,15 @@ async fn dispatch(engine: &Arc<Engine>, command: Command) -> Result<Reply> {
         FindFiles { query, limit } => {
             let worktree = engine.worktree.clone();
             blocking(move || worktree.find(&query, limit)).await?
+        },
+        ReadFile { path } => engine.browser()?.read(path).await?,
+        ListFolder { path } => engine.browser()?.list(path).await?,
+        SearchText { pattern, limit } => engine.browser()?.search(pattern, limit).await?,
+        ListChanges {} => engine.browser()?.changes().await?,
+        ShowBranches {} => engine.browser()?.branches().await?,
+        ShowFolders {} => {
+            let paths = setup.config.paths.clone();
+            lanyard_protocol::Folders { home: paths.home, config: paths.config, state: paths.state }
         },
         Publish { request } => engine.bus.emit(Event::Ui { request }),
     }

@@ -2,6 +2,7 @@
 //! engine knows nothing of terminals, routes or wire formats.
 
 mod asks;
+mod browse;
 mod bus;
 mod calls;
 mod compaction;
@@ -123,12 +124,13 @@ impl Engine {
         self.setup.lock().clone()
     }
 
-    async fn set_trust(&self, trusted: bool) -> Result<()> {
+    /// Makes a change to what the config is loaded from, and loads it again.
+    async fn reload(&self, keep_trust: bool, change: impl FnOnce(&Config) -> Result<()>) -> Result<()> {
         if !self.running.lock().is_empty() {
-            return Err(Error::new(ErrorKind::Busy, "Trust cannot change while a session is running. Stop it first."));
+            return Err(Error::new(ErrorKind::Busy, "Config and trust cannot change while a session is running."));
         }
-        self.config().set_trust(trusted)?;
-        let config = setup::load_config(&Options { trust: self.options.trust && trusted, ..self.options.clone() })?;
+        change(&self.config())?;
+        let config = setup::load_config(&Options { trust: self.options.trust && keep_trust, ..self.options.clone() })?;
         let fresh = Setup::new(config, &self.worktree, &self.bus);
         let old = std::mem::replace(&mut *self.setup.lock(), fresh);
         old.shutdown().await;

@@ -72,6 +72,8 @@ commands! {
     AddMcp { name: String, server: serde_json::Value } -> ();
     /// Trusts the project as it is now, or takes that back, and loads the config again.
     SetTrust { trusted: bool } -> ();
+    /// Merges `changes` into the project's `opencode.json`, and loads the config again.
+    PatchConfig { changes: serde_json::Map<String, serde_json::Value> } -> ();
     GetActivity {} -> Activity;
 
     CreateSession { options: SessionOptions } -> Session;
@@ -116,6 +118,17 @@ commands! {
 
     /// Fuzzy-matched paths relative to the project root, best first. Folders end in `/`.
     FindFiles { query: String, limit: usize } -> Vec<String>;
+    /// This and the next three show only what is in the project and what the default agent may read
+    /// unasked. Paths are relative to the project's directory.
+    ReadFile { path: PathBuf } -> FileContent;
+    /// Folders first.
+    ListFolder { path: PathBuf } -> Vec<FolderEntry>;
+    /// The first lines under the project's directory that match a regular expression.
+    SearchText { pattern: String, limit: usize } -> Vec<TextMatch>;
+    /// What differs from the last commit, without patches.
+    ListChanges {} -> Vec<FileDiff>;
+    ShowBranches {} -> Branches;
+    ShowFolders {} -> Folders;
     /// Sends an `Event::Ui` to the terminal interface.
     Publish { request: UiRequest } -> ();
 }

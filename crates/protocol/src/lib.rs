@@ -2,6 +2,7 @@
 //! send to the engine, and the events that come back.
 
 mod ask;
+mod browse;
 mod client;
 pub mod command;
 mod error;
@@ -15,6 +16,7 @@ mod session;
 pub mod text;
 
 pub use ask::*;
+pub use browse::*;
 pub use client::*;
 pub use command::{Call, Command, Reply};
 pub use error::*;

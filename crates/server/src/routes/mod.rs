@@ -2,6 +2,7 @@
 
 pub mod events;
 mod extensions;
+mod files;
 mod messages;
 pub mod native;
 mod project;
@@ -30,6 +31,7 @@ pub fn all() -> Table {
     prompts::add(&mut table);
     requests::add(&mut table);
     project::add(&mut table);
+    files::add(&mut table);
     providers::add(&mut table);
     extensions::add(&mut table);
     tui::add(&mut table);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use axum::http::Method;
 use lanyard_protocol::command::*;
-use lanyard_protocol::{AgentMode, Client, CommandInfo, Effect, Millis, PolicyInfo, Result};
+use lanyard_protocol::{AgentMode, Client, CommandInfo, Effect, Folders, Millis, PolicyInfo, Result};
 use lanyard_transcript::opencode::PermissionRule;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -17,6 +17,8 @@ pub fn add(table: &mut Table) {
     table.add(Method::GET, "/project", "List the projects that are open", projects);
     table.add(Method::GET, "/project/current", "Get the project", current);
     table.add(Method::GET, "/config", "Get the merged config, with secrets redacted", config);
+    table.add(Method::PATCH, "/config", "Merge settings into the project's opencode.json", patch_config);
+    table.add(Method::GET, "/path", "Get the project's and the user's folders", paths);
     table.add(Method::GET, "/agent", "List the agents, the default one first", agents);
     table.add(Method::GET, "/command", "List custom commands, skills and MCP prompts", commands);
 }
@@ -60,6 +62,26 @@ async fn projects(context: Context, _: NoInput) -> Result<Vec<Project>> {
 
 async fn config(context: Context, _: NoInput) -> Result<Value> {
     context.call(ShowConfig {}).await
+}
+
+async fn patch_config(context: Context, changes: Map<String, Value>) -> Result<Value> {
+    context.call(PatchConfig { changes }).await?;
+    context.call(ShowConfig {}).await
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Paths {
+    home: PathBuf,
+    state: PathBuf,
+    config: PathBuf,
+    worktree: PathBuf,
+    directory: PathBuf,
+}
+
+async fn paths(context: Context, _: NoInput) -> Result<Paths> {
+    let project = context.project().await?;
+    let Folders { home, config, state } = project.client.call(ShowFolders {}).await?;
+    Ok(Paths { home, state, config, worktree: project.place.root.clone(), directory: project.place.cwd.clone() })
 }
 
 #[derive(Serialize, JsonSchema)]
