@@ -194,7 +194,7 @@ impl Policy {
         self.layers.iter().map(|layer| effect_of(winner(layer))).max().unwrap_or(Effect::Allow)
     }
 
-    fn general_rule<'a>(&self, layer: &'a Layer, action: &str) -> Option<&'a Entry> {
+    pub(crate) fn general_rule<'a>(&self, layer: &'a Layer, action: &str) -> Option<&'a Entry> {
         if !takes_paths(action) || action == "external_directory" {
             return layer.rules_for(action).find(|entry| entry.catch_all);
         }

@@ -83,7 +83,7 @@ impl<'a> Judge<'a> {
                 Access::Shell { line, workdir } => self.shell(line, workdir),
                 Access::Named { action, resource } => self.named(canonical_action(action), resource, None),
                 Access::Guarded { action, resource, why } => self.named(canonical_action(action), resource, Some(why)),
-                Access::Extension { name, .. } => self.text(canonical_action(name), "*", None),
+                Access::Extension { name, read_only } => self.extension(canonical_action(name), *read_only),
             }
         }
         let naming = self.naming.unwrap_or_default();
@@ -136,6 +136,25 @@ impl<'a> Judge<'a> {
             (wildcard::matches(pattern, resource) || site()) && (guard.is_none() || names(pattern))
         };
         self.record(Subject { action, resource, span: None, grant: Some(grant) }, outcome, covers);
+    }
+
+    /// The fence does not reach MCP servers or plugins, so a wildcard does not give their tools to an
+    /// agent that is denied edits.
+    fn extension(&mut self, action: &str, read_only: bool) {
+        let mut outcome = self.decide(action, |entry| entry.matches_text("*"));
+        let layers = || self.policy.layers.iter().filter(|layer| layer.kind != Kind::Rung);
+        let denies_edits =
+            |layer: &Layer| self.policy.general_rule(layer, "edit").is_some_and(|entry| entry.effect() == Effect::Deny);
+        let names = |layer: &Layer| {
+            let winner = layer.rules_for(action).find(|entry| entry.matches_text("*"));
+            winner.is_some_and(|entry| entry.rule.action.contains(|c| !matches!(c, '*' | '?')))
+        };
+        let is_named = layers().any(names) && self.every_agent(|layer| names(layer) || !denies_edits(layer));
+        if !read_only && !is_named && outcome.effect == Effect::Allow && layers().any(denies_edits) {
+            outcome.require_person(|| "the agent is denied edits, and no rule names this tool".to_owned());
+        }
+        let subject = Subject { action, resource: "*", span: None, grant: Some("*".to_owned()) };
+        self.record(subject, outcome, |pattern| wildcard::matches(pattern, "*"));
     }
 
     /// The strictest of each list's last match.

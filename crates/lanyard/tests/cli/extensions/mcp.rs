@@ -42,11 +42,16 @@ fn tools_run_under_the_rules() {
 
 #[test]
 fn an_agent_that_is_denied_edits_asks_unless_the_tool_is_read_only_or_named() {
-    let world = with_server(&["stdio"], json!({}));
+    let world = world!();
     let agent = json!({"plan": {"permission": {"db_forget": "allow"}}});
-    world.user_config(json!({"mcp": {"db": local(&world, &["stdio"])}, "agent": agent}));
-    let results = world.run_with(&["--agent", "plan"], [db("drop"), db("peek"), db("forget")]).results();
-    assert_eq!(results.iter().map(|result| result.contains("CALLED")).collect::<Vec<_>>(), [false, true, true]);
+    let permission = json!({"*": "allow", "db_q*": "allow"});
+    world.user_config(json!({"mcp": {"db": local(&world, &["stdio"])}, "agent": agent, "permission": permission}));
+    let results = world.run_with(&["--agent", "plan", "--auto"], ["drop", "peek", "forget", "query"].map(db)).results();
+    assert_eq!(results.iter().map(|result| result.contains("CALLED")).collect::<Vec<_>>(), [false, true, true, true]);
+    assert_has(&results[0], "denied edits");
+
+    world.run_with(&["--agent", "plan"], [world.delegate("general", [db("drop")])]);
+    assert_lacks(&world.sent(), "CALLED drop");
 }
 
 #[test]

@@ -86,7 +86,7 @@ fn a_plugins_tool_has_its_schema_and_passes_the_gate() {
     for world in sample() {
         world.user_config(json!({"permission": {"shouting": {"rude": "deny"}}}));
         let shout = |text| call("shout", json!({"text": text}));
-        let run = world.run([shout(json!("it's $(id)")), shout(json!("rude")), shout(json!(1))]);
+        let run = world.run([shout(json!("it's $(id)")), shout(json!("rude")), shout(json!([]))]);
         let results = run.results();
         assert_has(&run.turns[0].body["tools"].to_string(), "What to say");
         assert_eq!(results[0], "it's $(id)<it's $(id)> 2 build 200");
