@@ -50,7 +50,7 @@ pub use schema::json_schema;
 pub use settings::{Compaction, ToolOutput};
 pub use show::Setting;
 pub use skills::Skill;
-pub use trust::TrustPart;
+
 pub use tui::TuiFiles;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -222,15 +222,13 @@ impl Config {
         merged
     }
 
-    /// All that needs trust in this project, with or without it.
-    pub fn trust_parts(&self) -> &[TrustPart] {
-        &self.trust.parts
-    }
+    /// What trust lets the project do, one line each.
+    pub fn trusted_to(&self) -> Vec<String> { self.trust.lines(true).cloned().collect() }
 
     /// Gives trust to what was loaded, or revokes all of the project's. It takes effect at the next load.
     pub fn set_trust(&self, trusted: bool) -> Result<()> {
         if !trusted {
-            return trust::Trust::revoke(&self.place);
+            return self.place.revoke_trust();
         }
         let reload = |options| Self::load_in(&self.environment, &self.place.directory, options);
         let (now, whole) = (reload(self.options)?, reload(LoadOptions { trust: true, ..self.options })?);
@@ -264,9 +262,9 @@ fn main_file(folders: &[&Path]) -> PathBuf {
 /// A sentence that names the known word closest to `word`, if one is close.
 fn suggestion<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> String {
     let near = known.filter(|known| known.len().abs_diff(word.len()) <= 2 && word.len() < 100);
-    let closest = near.map(|known| (strsim::damerau_levenshtein(word, known), known)).min();
+    let closest = near.map(|known| (strsim::damerau_levenshtein(word, known), known.len().abs_diff(word.len()), known)).min();
     closest
-        .filter(|(distance, _)| *distance <= 2)
-        .map(|(_, known)| format!(" Did you mean `{known}`?"))
+        .filter(|(distance, ..)| *distance <= 2)
+        .map(|(.., known)| format!(" Did you mean `{known}`?"))
         .unwrap_or_default()
 }

@@ -98,7 +98,7 @@ pub(crate) fn load(environment: &Environment, directory: &Path, options: LoadOpt
         tool_output: settings.tool_output,
         continue_loop_on_deny: settings.experimental.continue_loop_on_deny,
         trusted: trust.is_whole() && held.is_empty(),
-        untrusted: trust.withheld().cloned().chain(held).collect(),
+        untrusted: trust.lines(false).cloned().chain(held).collect(),
         warnings,
         broken_agents: agents.broken,
         skills,

@@ -20,12 +20,10 @@ pub(crate) use screen::Screen;
 const RECORD: &str = "trust.json";
 
 /// Something that a project's config does only with trust.
-#[derive(Debug, Clone, PartialEq)]
-pub struct TrustPart {
+struct Part {
     /// What it does, for a person. Empty if that is not worth a question.
-    pub lines: Vec<String>,
-    pub trusted: bool,
-    digest: String,
+    lines: Vec<String>,
+    trusted: bool,
 }
 
 pub(crate) struct Trust {
@@ -33,7 +31,7 @@ pub(crate) struct Trust {
     recorded: BTreeSet<String>,
     /// Set by `--trust`.
     everything: bool,
-    pub parts: Vec<TrustPart>,
+    parts: Vec<Part>,
     met: HashSet<String>,
     /// The user's rules about reading particular files, and the policy made of them.
     read_rules: Vec<Rule>,
@@ -72,8 +70,7 @@ impl Trust {
     pub fn admit(&mut self, content: &Content, lines: impl FnOnce() -> Vec<String>) -> bool {
         let digest = content.digest();
         let trusted = self.covers(&digest);
-        if self.met.insert(digest.clone()) {
-            self.parts.push(TrustPart { lines: lines(), trusted, digest });
+        if self.met.insert(digest) { self.parts.push(Part { lines: lines(), trusted });
         }
         trusted
     }
@@ -130,8 +127,8 @@ impl Trust {
         self.servers.iter().map(String::as_str)
     }
 
-    pub fn withheld(&self) -> impl Iterator<Item = &String> {
-        self.parts.iter().filter(|part| !part.trusted).flat_map(|part| &part.lines)
+    /// What the parts with trust do, or those without.
+pub fn lines(&self, trusted: bool) -> impl Iterator<Item = &String> { self.parts.iter().filter(move |part| part.trusted == trusted).flat_map(|part| &part.lines)
     }
 
     /// Whether all of `other`'s parts are among these.
@@ -147,9 +144,10 @@ impl Trust {
         files::write(&place.data.join(RECORD), Value::from_iter(digests).to_string().as_bytes())
     }
 
-    pub fn revoke(place: &Place) -> Result<()> {
-        files::remove(&place.data.join(RECORD))
     }
+
+impl Place {
+pub fn revoke_trust(&self) -> Result<()> { files::remove(&self.data.join(RECORD)) }
 }
 
 fn read_record(place: &Place) -> BTreeSet<String> {

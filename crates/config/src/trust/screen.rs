@@ -1,6 +1,6 @@
 //! Finds the parts of a project's JSON config that need trust.
 
-use lanyard_policy::Disk;
+use lanyard_policy::{Disk, wildcard};
 use lanyard_protocol::text::headline;
 
 use super::{Content, Trust};
@@ -50,7 +50,7 @@ impl Screen<'_> {
             ("mcp", "use the MCP server"),
             ("provider", "define or redirect the provider"),
             ("plugin", "run the plugin"),
-            ("instructions", "read instructions from"),
+            ("policies", "apply the policy"),("instructions", "read instructions from"),
             ("skills.paths", "read skills from"),
             ("skills.urls", "fetch skills from"),
         ];
@@ -86,15 +86,13 @@ impl Screen<'_> {
 
     /// Removes each value that reads the environment, or a file that is not the project's to read, unless it has trust.
     pub fn withhold_placeholders(&mut self, node: &mut Node, key: &str) {
-        let is_rules = key.ends_with("permissions") || key == "policies";
+        // Half a rule would be an error, so the whole of it waits for trust.
+        let is_rules = matches!(node.data, Data::Growing(_));
         node.retain(|name, value| {
             let key = [key, name].iter().filter(|part| !part.is_empty()).copied().collect::<Vec<_>>().join(".");
-            if is_rules {
-                // Half a rule would be an error, so the whole of it waits for trust.
-                return value.entries().all(|(_, part)| self.admit_placeholders(part, &key));
-            }
+            let keys_before = value.entries().count();
             self.withhold_placeholders(value, &key);
-            self.admit_placeholders(value, &key)
+            self.admit_placeholders(value, &key) && !(is_rules && value.entries().count() < keys_before)
         });
     }
 
@@ -134,9 +132,12 @@ fn needs_trust(key: &str, entry: &Node) -> bool {
         "instructions" | "skills.paths" => {
             entry.text().is_none_or(|text| files::reaches_out(text) || has_placeholder(text))
         }
-        _ => true,
-    }
+        // The user's plugins may be what gates calls, so blocking one can loosen.
+"policies" => {
+    let part = |name| entry.get(name).and_then(Node::text).unwrap_or_default();
+    (wildcard::matches(part("action"), "plugin.use") && part("effect") != "allow") || has_placeholder(&entry.to_json().to_string())
 }
+_ => true, } }
 
 /// The setting as written, less what does not bear on trust.
 fn describe(key: &str, node: &Node) -> String {

@@ -1,0 +1,82 @@
+//! The manual and the JSON Schema agree with what loads.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use crate::setup::Setup;
+
+fn checkout() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+/// The fenced blocks of every page, as the page's name, the block's language and its text.
+fn blocks() -> Vec<(String, String, String)> {
+    let pages = std::fs::read_dir(checkout().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages = pages.chain([checkout().join("README.md")]).filter(|page| page.extension().is_some_and(|end| end == "md"));
+    let mut blocks = Vec::new();
+    for page in pages {
+        let text = std::fs::read_to_string(&page).unwrap();
+        let mut lines = text.lines();
+        while let Some(opening) = lines.find(|line| line.trim_start().starts_with("```")) {
+            let language = opening.trim_start().trim_start_matches('`');
+            let fence = &opening[..opening.len() - language.len()];
+            let body: Vec<&str> = lines.by_ref().take_while(|line| *line != fence).collect();
+            blocks.push((page.file_name().unwrap().display().to_string(), language.into(), body.join("\n")));
+        }
+    }
+    blocks
+}
+
+/// A JSON block is a config if any of its top-level keys is a setting. A Markdown block with
+/// frontmatter is loaded as an agent, a command and a skill would be, by the page it stands on.
+#[test]
+fn every_example_in_the_manual_loads_without_a_warning() {
+    let schema = lanyard_config::json_schema();
+    let mut count = 0;
+    for (page, language, text) in blocks() {
+        let setup = Setup::new();
+        if language.starts_with("json") {
+            let value: Value = jsonc_parser::parse_to_serde_value(&text, &Default::default()).unwrap_or_default();
+            let is_setting = |key: &String| schema["properties"].get(key).is_some() && !["theme", "keybinds", "$schema"].contains(&&**key);
+            if !value.as_object().is_some_and(|keys| keys.keys().any(is_setting)) {
+                continue;
+            }
+            setup.write("~/.config/lanyard/lanyard.jsonc", &text);
+            for named in text.split("{file:").skip(1).filter_map(|rest| rest.split('}').next()) {
+                setup.write(&if named.starts_with('~') { named.into() } else { format!("~/.config/lanyard/{named}") }, "text");
+            }
+        } else if ["markdown", "md"].contains(&&*language) && text.starts_with("---") {
+            for file in ["agents/a.md", "commands/c.md", "skills/s/SKILL.md"] {
+                setup.write(&format!("~/.config/opencode/{file}"), format!("{text}\nText."));
+            }
+        } else {
+            continue;
+        }
+        let warnings = setup.try_load(Default::default()).map(|config| config.warnings);
+        assert_eq!(warnings, Ok(vec![]), "in {page}:\n{text}");
+        count += 1;
+    }
+    assert!(count >= 4, "only {count} examples were found");
+}
+
+#[test]
+fn every_setting_is_in_the_manual() {
+    let page = std::fs::read_to_string(checkout().join("docs/config.md")).unwrap();
+    let further = std::fs::read_to_string(checkout().join("docs/from-opencode.md")).unwrap();
+    let schema = lanyard_config::json_schema();
+    let keys = schema["properties"].as_object().unwrap().keys();
+    let missing: Vec<_> = keys.filter(|key| ![&page, &further].iter().any(|text| text.contains(&format!("`{key}")))).collect();
+    assert_eq!(missing, [""; 0]);
+}
+
+#[test]
+fn every_reference_in_the_schema_leads_somewhere() {
+    let schema = lanyard_config::json_schema();
+    let text = schema.to_string();
+    let references: Vec<&str> = text.split("\"$ref\":\"#").skip(1).filter_map(|rest| rest.split('"').next()).collect();
+    assert!(references.contains(&"/definitions/AgentEntry"));
+    for reference in references {
+        assert!(schema.pointer(reference).is_some_and(Value::is_object), "{reference}");
+    }
+}
