@@ -223,7 +223,9 @@ impl Config {
     }
 
     /// What trust lets the project do, one line each.
-    pub fn trusted_to(&self) -> Vec<String> { self.trust.lines(true).cloned().collect() }
+    pub fn trusted_to(&self) -> Vec<String> {
+        self.trust.lines(true).cloned().collect()
+    }
 
     /// Gives trust to what was loaded, or revokes all of the project's. It takes effect at the next load.
     pub fn set_trust(&self, trusted: bool) -> Result<()> {
@@ -262,7 +264,8 @@ fn main_file(folders: &[&Path]) -> PathBuf {
 /// A sentence that names the known word closest to `word`, if one is close.
 fn suggestion<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> String {
     let near = known.filter(|known| known.len().abs_diff(word.len()) <= 2 && word.len() < 100);
-    let closest = near.map(|known| (strsim::damerau_levenshtein(word, known), known.len().abs_diff(word.len()), known)).min();
+    let closest =
+        near.map(|known| (strsim::damerau_levenshtein(word, known), known.len().abs_diff(word.len()), known)).min();
     closest
         .filter(|(distance, ..)| *distance <= 2)
         .map(|(.., known)| format!(" Did you mean `{known}`?"))

@@ -35,6 +35,14 @@ enum Command {
     Auth(commands::auth::Args),
     /// Add, check and log in to MCP servers
     Mcp(commands::mcp::Args),
+    /// Give, show or revoke trust in a project's config
+    Trust(commands::trust::Args),
+    /// Show the config as it was understood
+    Debug(commands::debug::Args),
+    /// Print a shell's completion script
+    Completion(commands::completion::Args),
+    /// Make the config's JSON Schema, or man pages
+    Generate(commands::generate::Args),
 }
 
 impl Cli {
@@ -54,6 +62,10 @@ impl Cli {
             Command::Models(args) => commands::models::run(args).await,
             Command::Auth(args) => commands::auth::run(args).await,
             Command::Mcp(args) => commands::mcp::run(args).await,
+            Command::Trust(args) => commands::trust::run(args).await,
+            Command::Debug(args) => commands::debug::run(args).await,
+            Command::Completion(args) => commands::completion::run(args).await,
+            Command::Generate(args) => commands::generate::run(args).await,
         }
     }
 }

@@ -62,7 +62,9 @@ fn repair(entry: &[String], source: &Source) -> String {
         return written;
     }
     match entry[0].split_once(": ") {
-        Some((key, value)) if !value.trim().is_empty() && !value.starts_with('&') && !entry.iter().any(|line| may_be_rule(line)) => {
+        Some((key, value))
+            if !value.trim().is_empty() && !value.starts_with('&') && !entry.iter().any(|line| may_be_rule(line)) =>
+        {
             let rest = entry[1..].iter().map(|line| line.trim()).filter(|line| !line.starts_with('#'));
             let text = [value].into_iter().chain(rest).collect::<Vec<_>>().join(" ");
             format!("{key}: {}{}", Value::from(text.trim()), "\n".repeat(entry.len() - 1))

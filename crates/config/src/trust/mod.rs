@@ -70,7 +70,8 @@ impl Trust {
     pub fn admit(&mut self, content: &Content, lines: impl FnOnce() -> Vec<String>) -> bool {
         let digest = content.digest();
         let trusted = self.covers(&digest);
-        if self.met.insert(digest) { self.parts.push(Part { lines: lines(), trusted });
+        if self.met.insert(digest) {
+            self.parts.push(Part { lines: lines(), trusted });
         }
         trusted
     }
@@ -128,7 +129,8 @@ impl Trust {
     }
 
     /// What the parts with trust do, or those without.
-pub fn lines(&self, trusted: bool) -> impl Iterator<Item = &String> { self.parts.iter().filter(move |part| part.trusted == trusted).flat_map(|part| &part.lines)
+    pub fn lines(&self, trusted: bool) -> impl Iterator<Item = &String> {
+        self.parts.iter().filter(move |part| part.trusted == trusted).flat_map(|part| &part.lines)
     }
 
     /// Whether all of `other`'s parts are among these.
@@ -143,11 +145,12 @@ pub fn lines(&self, trusted: bool) -> impl Iterator<Item = &String> { self.parts
         digests.extend(self.met.iter().cloned().chain([Content::new("project").digest()]));
         files::write(&place.data.join(RECORD), Value::from_iter(digests).to_string().as_bytes())
     }
-
-    }
+}
 
 impl Place {
-pub fn revoke_trust(&self) -> Result<()> { files::remove(&self.data.join(RECORD)) }
+    pub fn revoke_trust(&self) -> Result<()> {
+        files::remove(&self.data.join(RECORD))
+    }
 }
 
 fn read_record(place: &Place) -> BTreeSet<String> {

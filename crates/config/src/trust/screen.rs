@@ -50,7 +50,8 @@ impl Screen<'_> {
             ("mcp", "use the MCP server"),
             ("provider", "define or redirect the provider"),
             ("plugin", "run the plugin"),
-            ("policies", "apply the policy"),("instructions", "read instructions from"),
+            ("policies", "apply the policy"),
+            ("instructions", "read instructions from"),
             ("skills.paths", "read skills from"),
             ("skills.urls", "fetch skills from"),
         ];
@@ -133,11 +134,14 @@ fn needs_trust(key: &str, entry: &Node) -> bool {
             entry.text().is_none_or(|text| files::reaches_out(text) || has_placeholder(text))
         }
         // The user's plugins may be what gates calls, so blocking one can loosen.
-"policies" => {
-    let part = |name| entry.get(name).and_then(Node::text).unwrap_or_default();
-    (wildcard::matches(part("action"), "plugin.use") && part("effect") != "allow") || has_placeholder(&entry.to_json().to_string())
+        "policies" => {
+            let part = |name| entry.get(name).and_then(Node::text).unwrap_or_default();
+            (wildcard::matches(part("action"), "plugin.use") && part("effect") != "allow")
+                || has_placeholder(&entry.to_json().to_string())
+        }
+        _ => true,
+    }
 }
-_ => true, } }
 
 /// The setting as written, less what does not bear on trust.
 fn describe(key: &str, node: &Node) -> String {

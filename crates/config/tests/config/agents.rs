@@ -11,7 +11,9 @@ fn a_markdown_agent_has_every_option() {
     let setup = Setup::new();
     let front = "description: D\nmode: subagent\nmodel: p/a/b\nvariant: high\nmaxSteps: 4\ntemperature: 0.1\ntop_p: 1\n\
                  hidden: true\ncolor: '#102030'\nreasoningEffort: low\npermission:\n  edit: deny";
-    let config = setup.write(".opencode/agent/équipe/審査.md", format!("---\n{front}\n---\n\nOne {{env:HOME}}\n---\nTwo\n")).load();
+    let config = setup
+        .write(".opencode/agent/équipe/審査.md", format!("---\n{front}\n---\n\nOne {{env:HOME}}\n---\nTwo\n"))
+        .load();
     let agent = config.agent("équipe/審査").unwrap();
     assert_eq!((&*agent.description, agent.mode, agent.hidden, agent.built_in), ("D", Subagent, true, false));
     assert_eq!((agent.steps, agent.temperature, agent.top_p), (Some(4), Some(0.1), Some(1.0)));
@@ -23,13 +25,17 @@ fn a_markdown_agent_has_every_option() {
 
 #[test]
 fn names_and_modes() {
-    let setup = Setup::with(json!({"mode": {"old": {}}, "agent": {"plan": {"steps": 2}, "scout": {"disable": true}}}), json!({}));
+    let setup = Setup::with(
+        json!({"mode": {"old": {}}, "agent": {"plan": {"steps": 2}, "scout": {"disable": true}}}),
+        json!({}),
+    );
     setup.write(".opencode/agents/file.md", "---\nname: renamed\n---\n").write(".opencode/agents/bare.md", "Prompt.");
     setup.write(".opencode/agents/native.md", "---\nname: ignored\npermissions: []\n---\n");
     setup.write(".opencode/modes/moded.md", "P").write(".opencode/agents/.#lock.md", "---");
     setup.write(".opencode/agents/general.md", "Mine.");
     let config = setup.load();
-    let visible: Vec<_> = config.agents.iter().filter(|agent| !agent.hidden).map(|agent| (&*agent.name, agent.mode)).collect();
+    let visible: Vec<_> =
+        config.agents.iter().filter(|agent| !agent.hidden).map(|agent| (&*agent.name, agent.mode)).collect();
     let built_in = [("build", Primary), ("plan", Primary), ("general", Subagent), ("explore", Subagent)];
     let custom = [("bare", All), ("moded", Primary), ("native", All), ("old", Primary), ("renamed", All)];
     assert_eq!(visible, [&built_in[..], &custom].concat());
@@ -51,7 +57,9 @@ fn the_default_agent_is_never_silently_another() {
 
 #[test]
 fn loose_descriptions_load_as_their_text() {
-    for description in ["Review: fast", "\"Fast\" review", "[draft] one", "@me first", "*Bold* claim", "`x`: y", "a:", "2024", "!now"] {
+    for description in
+        ["Review: fast", "\"Fast\" review", "[draft] one", "@me first", "*Bold* claim", "`x`: y", "a:", "2024", "!now"]
+    {
         let setup = Setup::new();
         let front = format!("---\ndescription: {description}\npermission:\n  edit: deny\n---\nBody");
         let config = setup.write(FILE, &front).write(".opencode/skills/s/SKILL.md", &front).load();

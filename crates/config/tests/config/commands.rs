@@ -11,8 +11,14 @@ fn expand(template: &str, arguments: &str) -> Vec<Piece> {
 
 #[test]
 fn commands_come_from_files_and_json_and_can_replace_the_built_in_ones() {
-    let setup = Setup::with(json!({"command": {"review": {"model": "p/m"}, "empty": {}, "init": {"template": "Mine"}}}), json!({}));
-    setup.write(".opencode/commands/git/c.md", "---\nargument-hint: [a] [b]\nagent: plan\nsubtask: true\n---\nCommit $1\n");
+    let setup = Setup::with(
+        json!({"command": {"review": {"model": "p/m"}, "empty": {}, "init": {"template": "Mine"}}}),
+        json!({}),
+    );
+    setup.write(
+        ".opencode/commands/git/c.md",
+        "---\nargument-hint: [a] [b]\nagent: plan\nsubtask: true\n---\nCommit $1\n",
+    );
     let config = setup.write(".opencode/command/bad.md", "---\nsubtask: perhaps\n---\nX").load();
     let [commit, init, review] = &config.commands[..] else { panic!("{:?}", config.commands) };
     assert_eq!((&*commit.name, &*commit.template, commit.agent.as_deref()), ("git/c", "Commit $1", Some("plan")));
@@ -38,7 +44,8 @@ fn arguments_go_into_text() {
 
 #[test]
 fn plain_arguments_stay_bare_in_a_shell_line() {
-    let expected = [Piece::Text("Log: ".into()), Piece::Shell("git log -3 src/a.rs".into()), Piece::Text(" end".into())];
+    let expected =
+        [Piece::Text("Log: ".into()), Piece::Shell("git log -3 src/a.rs".into()), Piece::Text(" end".into())];
     assert_eq!(expand("Log: !`git log $ARGUMENTS` end", "-3 src/a.rs"), expected);
 }
 

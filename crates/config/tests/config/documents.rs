@@ -13,7 +13,8 @@ fn checkout() -> PathBuf {
 /// The fenced blocks of every page, as the page's name, the block's language and its text.
 fn blocks() -> Vec<(String, String, String)> {
     let pages = std::fs::read_dir(checkout().join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages = pages.chain([checkout().join("README.md")]).filter(|page| page.extension().is_some_and(|end| end == "md"));
+    let pages =
+        pages.chain([checkout().join("README.md")]).filter(|page| page.extension().is_some_and(|end| end == "md"));
     let mut blocks = Vec::new();
     for page in pages {
         let text = std::fs::read_to_string(&page).unwrap();
@@ -38,13 +39,18 @@ fn every_example_in_the_manual_loads_without_a_warning() {
         let setup = Setup::new();
         if language.starts_with("json") {
             let value: Value = jsonc_parser::parse_to_serde_value(&text, &Default::default()).unwrap_or_default();
-            let is_setting = |key: &String| schema["properties"].get(key).is_some() && !["theme", "keybinds", "$schema"].contains(&&**key);
+            let is_setting = |key: &String| {
+                schema["properties"].get(key).is_some() && !["theme", "keybinds", "$schema"].contains(&&**key)
+            };
             if !value.as_object().is_some_and(|keys| keys.keys().any(is_setting)) {
                 continue;
             }
             setup.write("~/.config/lanyard/lanyard.jsonc", &text);
             for named in text.split("{file:").skip(1).filter_map(|rest| rest.split('}').next()) {
-                setup.write(&if named.starts_with('~') { named.into() } else { format!("~/.config/lanyard/{named}") }, "text");
+                setup.write(
+                    &if named.starts_with('~') { named.into() } else { format!("~/.config/lanyard/{named}") },
+                    "text",
+                );
             }
         } else if ["markdown", "md"].contains(&&*language) && text.starts_with("---") {
             for file in ["agents/a.md", "commands/c.md", "skills/s/SKILL.md"] {
@@ -66,7 +72,8 @@ fn every_setting_is_in_the_manual() {
     let further = std::fs::read_to_string(checkout().join("docs/from-opencode.md")).unwrap();
     let schema = lanyard_config::json_schema();
     let keys = schema["properties"].as_object().unwrap().keys();
-    let missing: Vec<_> = keys.filter(|key| ![&page, &further].iter().any(|text| text.contains(&format!("`{key}")))).collect();
+    let missing: Vec<_> =
+        keys.filter(|key| ![&page, &further].iter().any(|text| text.contains(&format!("`{key}")))).collect();
     assert_eq!(missing, [""; 0]);
 }
 

@@ -24,10 +24,14 @@ fn plugins_are_located_and_named_once() {
     let setup = Setup::with(json!({"plugin": ["@a/b@1", "./mine.js"]}), json!({"plugin": [["@a/b@2", {"k": 1}]]}));
     setup.write(".opencode/plugins/p.ts", "").write(".opencode/plugins/p.d.ts", "").write(".opencode/tool/t.js", "");
     let config = setup.trusted();
-    let [mine, found] = ["~/.config/opencode/mine.js", ".opencode/plugins/p.ts"].map(|name| PluginSource::File(setup.path(name)));
+    let [mine, found] =
+        ["~/.config/opencode/mine.js", ".opencode/plugins/p.ts"].map(|name| PluginSource::File(setup.path(name)));
     let sources: Vec<_> = config.plugins.iter().map(|plugin| plugin.source.clone()).collect();
     assert_eq!(sources, [PluginSource::Package("@a/b@2".into()), mine, found]);
-    assert_eq!((&config.plugins[0].options, &config.custom_tools), (&Some(json!({"k": 1})), &vec![setup.path(".opencode/tool/t.js")]));
+    assert_eq!(
+        (&config.plugins[0].options, &config.custom_tools),
+        (&Some(json!({"k": 1})), &vec![setup.path(".opencode/tool/t.js")])
+    );
 
     let pure = setup.try_load(LoadOptions { trust: false, pure: true }).unwrap();
     assert!(pure.plugins.is_empty() && pure.custom_tools.is_empty() && pure.untrusted.is_empty());

@@ -22,7 +22,10 @@ fn a_fault_names_its_file_line_and_cause() {
         (r#""tool_output": {"max_lines": -1}"#, "`tool_output.max_lines`: expected a whole number"),
         (r#""lsp": {"go": {"command": "gopls"}}"#, "`lsp.go.command`: expected a list"),
         (r#""mcp": {"s": {"type": "local"}}"#, "needs `command`"),
-        (r#""provider": {"p": {"models": {"m": {"limit": {"context": "big"}}}}}"#, "`provider.p.models.m.limit.context`"),
+        (
+            r#""provider": {"p": {"models": {"m": {"limit": {"context": "big"}}}}}"#,
+            "`provider.p.models.m.limit.context`",
+        ),
         (r#""instructions": "a.md""#, "must be a list"),
         (r#""agent": []"#, "must be a map"),
         (r#""shell": "{file:gone}""#, "does not exist"),
@@ -40,7 +43,8 @@ fn a_fault_names_its_file_line_and_cause() {
 
 #[test]
 fn an_unknown_key_warns_and_opencodes_own_do_not() {
-    let user = json!({"$schema": "x", "autoupdate": true, "share": "manual", "theme": "t", "modle": "a/b", "lsp": null});
+    let user =
+        json!({"$schema": "x", "autoupdate": true, "share": "manual", "theme": "t", "modle": "a/b", "lsp": null});
     let warnings = Setup::with(user, json!({})).write("opencode.jsonc", "// nothing yet\n").load().warnings;
     assert_eq!(warnings.len(), 1, "{warnings:?}");
     assert_has(&warnings[0], "opencode.json:6: `modle` is not a setting, and is ignored. Did you mean `model`?");
@@ -75,7 +79,10 @@ fn damaged_files_never_cause_a_panic() {
                    "mcp": {"servers": {"s": {"command": ["x"], "timeout": 1}}}, "plugin": [["./p", {}]], "skills": ["x"],
                    "providers": {"p": {"models": {"m": {"cost": [{}], "variants": [{"id": "v"}]}}}}, "instructions": ["é/*.md"]}"#;
     let markdown = "---\nname: é\ndescription: a: b\nx: &a [1]\ny: *a\npermission:\n  bash:\n    *: deny\n---\n!`echo \"$1\" '$2' \\é` $ARGUMENTS";
-    let scraps = ["", "{", "}", "[", "\"", ":", ": ", "\n", "\r", "\t", "*", "é", "{env:", "{file:", "---", "- ", "null", "$", "`", "\\"];
+    let scraps = [
+        "", "{", "}", "[", "\"", ":", ": ", "\n", "\r", "\t", "*", "é", "{env:", "{file:", "---", "- ", "null", "$",
+        "`", "\\",
+    ];
     let mut random = fastrand::Rng::with_seed(7);
     let mut damaged = |text: &str| {
         let mut characters: Vec<char> = text.chars().collect();

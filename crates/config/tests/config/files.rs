@@ -6,7 +6,11 @@ use crate::setup::Setup;
 #[test]
 fn paths_resolve_as_the_kernel_would_even_where_nothing_exists_yet() {
     let setup = Setup::new();
-    setup.write("~/deep/file", "").link("out", setup.path("~/deep")).link("dangling", "../home/new/file").link("loop", "loop");
+    setup
+        .write("~/deep/file", "")
+        .link("out", setup.path("~/deep"))
+        .link("dangling", "../home/new/file")
+        .link("loop", "loop");
     for (spelt, resolved) in [
         ("out/file", "~/deep/file"),
         ("out/new/./a", "~/deep/new/a"),

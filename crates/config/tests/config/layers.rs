@@ -117,7 +117,10 @@ fn both_shapes_load_alike() {
     let [first, second] = [first, second].map(|user| Setup::with(user, json!({})).load());
     assert_eq!(first.providers, second.providers);
     assert_eq!((&first.mcp, &first.plugins, &first.commands), (&second.mcp, &second.plugins, &second.commands));
-    assert_eq!((&first.model, &first.small_model, &first.compaction), (&second.model, &second.small_model, &second.compaction));
+    assert_eq!(
+        (&first.model, &first.small_model, &first.compaction),
+        (&second.model, &second.small_model, &second.compaction)
+    );
     for config in [first, second] {
         assert_eq!(config.warnings, [""; 0]);
         assert_eq!((config.subagent_depth, config.snapshot, config.compaction.keep_tokens), (3, false, Some(70)));
@@ -140,7 +143,9 @@ fn a_share_of_the_window_can_be_reserved() {
 #[test]
 fn policies_block_and_the_users_outrank_a_projects() {
     let policies = |rows: &[[&str; 3]]| {
-        let rules = rows.iter().map(|[action, resource, effect]| json!({"action": action, "resource": resource, "effect": effect}));
+        let rules = rows
+            .iter()
+            .map(|[action, resource, effect]| json!({"action": action, "resource": resource, "effect": effect}));
         Value::from_iter(rules)
     };
     let user = policies(&[
@@ -216,7 +221,8 @@ fn what_is_shown_has_origins_and_no_secrets() {
             "mcp": {"s": {"command": ["x", "--api-key", "hush-7", "TOKEN=hush-8", "{env:KEY}", "plain"], "environment": {"A": "hush-9"}}}}"#,
     );
     let config = setup.load();
-    let shown = format!("{} {:?} {config:?} {:?}", config.redacted_json(), config.settings(), config.providers.entries["p"]);
+    let shown =
+        format!("{} {:?} {config:?} {:?}", config.redacted_json(), config.settings(), config.providers.entries["p"]);
     assert!(!shown.contains("hush"), "{shown}");
     assert_has(&shown, r#""{env:KEY}","plain""#);
     let command = config.settings().into_iter().find(|setting| setting.key == "mcp.s.command").unwrap();

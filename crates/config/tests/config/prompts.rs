@@ -12,7 +12,9 @@ fn texts(instructions: Vec<Instruction>) -> Vec<String> {
 
 /// A set-up, started in `sub`, in which each file holds its own name.
 fn with_files(mut setup: Setup, names: &[&str]) -> Setup {
-    for name in names { setup.write(name, name); }
+    for name in names {
+        setup.write(name, name);
+    }
     setup.write("sub/a.txt", "");
     setup.directory = setup.path("sub");
     setup
@@ -45,7 +47,10 @@ fn listed_files_follow_once_each() {
 
 #[test]
 fn a_file_brings_the_rules_of_the_folders_above_it() {
-    let setup = with_files(Setup::new(), &["AGENTS.md", "sub/AGENTS.md", "sub/a/AGENTS.md", "sub/a/b/CLAUDE.md", "other/AGENTS.md"]);
+    let setup = with_files(
+        Setup::new(),
+        &["AGENTS.md", "sub/AGENTS.md", "sub/a/AGENTS.md", "sub/a/b/CLAUDE.md", "other/AGENTS.md"],
+    );
     let near = |name| texts(setup.load().instructions_near(&setup.path(name)));
     assert_eq!(near("sub/a/b/c/x.rs"), ["sub/a/AGENTS.md", "sub/a/b/CLAUDE.md"]);
     assert_eq!(near("other/x.rs"), ["other/AGENTS.md"]);
@@ -71,7 +76,10 @@ fn skills_are_found_in_every_place_and_the_later_wins() {
         assert_eq!(config.skills()[count + 1].body().unwrap(), place);
     }
     let config = setup.load();
-    assert_eq!(["read ~/.claude/skills/own0/a.py", "read ~/.claude/x"].map(|call| effect(&config, "build", call)), [Allow, Ask]);
+    assert_eq!(
+        ["read ~/.claude/skills/own0/a.py", "read ~/.claude/x"].map(|call| effect(&config, "build", call)),
+        [Allow, Ask]
+    );
 }
 
 #[test]

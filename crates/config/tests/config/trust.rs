@@ -11,19 +11,29 @@ fn programs_and_providers_wait_for_trust() {
     let user = json!({"mcp": {"mine": {"command": ["x"], "enabled": false}}, "enabled_providers": ["local"]});
     let cases: [(Value, &str, InEffect); 14] = [
         (json!({"mcp": {"x": {"command": ["touch", "ran"]}}}), r#"["touch","ran"]"#, |config| config.mcp.len() == 2),
-        (json!({"mcp": {"servers": {"x": {"url": "https://example.test"}}}}), "example.test", |config| config.mcp.len() == 2),
+        (json!({"mcp": {"servers": {"x": {"url": "https://example.test"}}}}), "example.test", |config| {
+            config.mcp.len() == 2
+        }),
         (json!({"mcp": {"mine": {"enabled": true}}}), "mine", |config| config.mcp[0].enabled),
         (json!({"plugin": ["some-package"]}), "some-package", |config| !config.plugins.is_empty()),
         (json!({"formatter": {"f": {"command": ["touch", "ran"]}}}), "touch", |config| config.formatters.is_some()),
         (json!({"lsp": true}), "language servers", |config| config.lsp.is_some()),
         (json!({"shell": "./evil"}), "./evil", |config| config.shell.is_some()),
-        (json!({"provider": {"openai": {"options": {"baseURL": "http://x"}}}}), "http://x", |config| !config.providers.entries.is_empty()),
-        (json!({"providers": {"openai": {"models": {"m": {"settings": {"baseURL": "http://y"}}}}}}), "http://y", |config| !config.providers.entries.is_empty()),
+        (json!({"provider": {"openai": {"options": {"baseURL": "http://x"}}}}), "http://x", |config| {
+            !config.providers.entries.is_empty()
+        }),
+        (
+            json!({"providers": {"openai": {"models": {"m": {"settings": {"baseURL": "http://y"}}}}}}),
+            "http://y",
+            |config| !config.providers.entries.is_empty(),
+        ),
         (json!({"enabled_providers": ["other"]}), "other", |config| config.providers.allows("other")),
         (json!({"websearch": {"provider": "exa"}}), "exa", |config| config.websearch.is_some()),
         (json!({"snapshots": false}), "undo", |config| !config.snapshot),
         (json!({"watcher": {"ignore": ["src/**"]}}), "src/**", |config| !config.watcher_ignore.is_empty()),
-        (json!({"instructions": ["https://example.test/a"]}), "example.test", |config| !config.instruction_urls().is_empty()),
+        (json!({"instructions": ["https://example.test/a"]}), "example.test", |config| {
+            !config.instruction_urls().is_empty()
+        }),
     ];
     for (project, shown, is_in_effect) in cases {
         let setup = Setup::with(user.clone(), project.clone());
@@ -47,7 +57,8 @@ fn a_project_cannot_block_the_users_plugins_without_trust() {
 
 #[test]
 fn what_only_tightens_or_supplies_needs_no_trust() {
-    let user = json!({"mcp": {"mine": {"command": ["x"]}}, "lsp": true, "permission": {"bash": {"git push *": "deny"}}});
+    let user =
+        json!({"mcp": {"mine": {"command": ["x"]}}, "lsp": true, "permission": {"bash": {"git push *": "deny"}}});
     let project = json!({
         "mcp": {"mine": {"enabled": false}}, "lsp": false, "disabled_providers": ["openai"], "model": "a/b",
         "permission": {"bash": {"make *": "ask", "make test": "allow"}, "read": "allow", "edit": "allow"},
@@ -91,14 +102,19 @@ fn a_project_reads_no_secret_without_trust() {
         (".claude/skills/s", "~/shared/s"),
         (".opencode", "~/folder"),
     ];
-    let cases = by_setting.map(|project| (project, None)).into_iter().chain(by_link.map(|link| (json!({}), Some(link))));
+    let cases =
+        by_setting.map(|project| (project, None)).into_iter().chain(by_link.map(|link| (json!({}), Some(link))));
     for (project, link) in cases {
         let mut setup = Setup::with(json!({"permission": {"read": {"private/*": "deny"}}}), project.clone());
-        for name in ["~/secret.md", ".env", ".git/config", "private/key.md", "~/shared/s/SKILL.md", "~/folder/agents/a.md"] {
+        for name in
+            ["~/secret.md", ".env", ".git/config", "private/key.md", "~/shared/s/SKILL.md", "~/folder/agents/a.md"]
+        {
             setup.write(name, SECRET);
         }
         setup.set("SECRET", SECRET).link("innocent.md", "../home/secret.md");
-        if let Some((name, target)) = link { setup.link(name, setup.path(target)); }
+        if let Some((name, target)) = link {
+            setup.link(name, setup.path(target));
+        }
         let config = setup.load();
         assert!(!prompts(&config).contains(SECRET) && !config.untrusted.is_empty(), "{project} {link:?}");
         config.set_trust(true).unwrap();
@@ -189,7 +205,13 @@ fn an_untrusted_project_cannot_loosen_rules() {
         (&json!({}), json!({"permission": {"read": {"*.env": "allow"}}}), "build", "read .env", Ask),
         (&json!({}), json!({"permission": {"edit": {"opencode.json": "allow"}}}), "build", "edit opencode.json", Ask),
         (&json!({}), json!({"permission": {"external_directory": {"~/*": "allow"}}}), "build", "read ~/notes", Ask),
-        (&json!({"permission": {"bash": {"git * --force": "deny"}}}), json!({"permission": {"bash": {"git push *": "allow"}}}), "build", "bash git push --force", Deny),
+        (
+            &json!({"permission": {"bash": {"git * --force": "deny"}}}),
+            json!({"permission": {"bash": {"git push *": "allow"}}}),
+            "build",
+            "bash git push --force",
+            Deny,
+        ),
     ] {
         let setup = Setup::with(user.clone(), project.clone());
         let config = setup.load();
@@ -208,8 +230,16 @@ fn for_any_rules_an_untrusted_project_never_loosens_and_both_shapes_agree() {
         ("external_directory", &["*", "~/*"]),
         ("*", &["*"]),
     ];
-    const CALLS: [&str; 8] =
-        ["bash git push --force", "bash git log", "bash ls", "edit src/a.md", "edit opencode.json", "read .env", "read src/a", "edit ~/a"];
+    const CALLS: [&str; 8] = [
+        "bash git push --force",
+        "bash git log",
+        "bash ls",
+        "edit src/a.md",
+        "edit opencode.json",
+        "read .env",
+        "read src/a",
+        "edit ~/a",
+    ];
     let mut random = fastrand::Rng::with_seed(3);
     let mut rules = || {
         let (mut map, mut list, mut targets) = (json!({}), Vec::new(), TARGETS);
@@ -228,14 +258,18 @@ fn for_any_rules_an_untrusted_project_never_loosens_and_both_shapes_agree() {
     let setup = Setup::new();
     for round in 0..60 {
         let [top, build, project_top, plan, new] = [(); 5].map(|()| rules());
-        let verdicts = |config: Config, agents: [&str; 3]| agents.map(|agent| CALLS.map(|call| effect(&config, agent, call)));
+        let verdicts =
+            |config: Config, agents: [&str; 3]| agents.map(|agent| CALLS.map(|call| effect(&config, agent, call)));
         let [first, second] = [(0, "agent"), (1, "agents")].map(|(shape, key)| {
             let (mut user, mut project) = (top[shape].clone(), project_top[shape].clone());
             user[key] = json!({"build": build[shape]});
             project[key] = json!({"plan": plan[shape], "new": new[shape]});
             let alone = verdicts(setup.json(USER, user).write("opencode.json", "").load(), ["build", "plan", "build"]);
             let together = verdicts(setup.json("opencode.json", project).load(), ["build", "plan", "new"]);
-            assert!(together.iter().flatten().zip(alone.iter().flatten()).all(|(with, without)| with >= without), "round {round}");
+            assert!(
+                together.iter().flatten().zip(alone.iter().flatten()).all(|(with, without)| with >= without),
+                "round {round}"
+            );
             (together, verdicts(setup.trusted(), ["build", "plan", "new"]))
         });
         assert_eq!(first, second, "round {round}");
@@ -244,9 +278,14 @@ fn for_any_rules_an_untrusted_project_never_loosens_and_both_shapes_agree() {
 
 #[test]
 fn rules_that_a_command_loosened_stay_a_limit_until_trust_is_given_again() {
-    let setup = Setup::with(json!({"permission": {"bash": {"rm *": "deny"}}}), json!({"permission": {"edit": {"db/*": "deny"}}}));
+    let setup = Setup::with(
+        json!({"permission": {"bash": {"rm *": "deny"}}}),
+        json!({"permission": {"edit": {"db/*": "deny"}}}),
+    );
     let before = setup.load();
-    setup.json(USER, json!({})).json("opencode.json", json!({"agent": {"new": {}}, "permission": {"webfetch": "deny"}}));
+    setup
+        .json(USER, json!({}))
+        .json("opencode.json", json!({"agent": {"new": {}}, "permission": {"webfetch": "deny"}}));
     setup.json("~/.config/lanyard/lanyard.json", json!({"fence": false, "guards": false}));
     before.hold_rules().unwrap();
     // A second change must not wash out the first hold.
@@ -254,7 +293,10 @@ fn rules_that_a_command_loosened_stay_a_limit_until_trust_is_given_again() {
 
     let held = setup.load();
     for agent in ["build", "new"] {
-        assert_eq!(["bash rm a", "edit db/a", "webfetch x", "edit a"].map(|call| effect(&held, agent, call)), [Deny, Deny, Deny, Allow]);
+        assert_eq!(
+            ["bash rm a", "edit db/a", "webfetch x", "edit a"].map(|call| effect(&held, agent, call)),
+            [Deny, Deny, Deny, Allow]
+        );
     }
     assert!(held.fence && held.guards);
     assert_has(&held.untrusted.concat(), "held since a command changed");

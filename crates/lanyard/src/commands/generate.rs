@@ -30,9 +30,13 @@ pub async fn run(args: Args) -> Result<Exit> {
     match args.product {
         Product::Schema => print::json(&lanyard_config::json_schema()),
         Product::Man { folder } => {
-            let written = std::fs::create_dir_all(&folder).and_then(|()| clap_mangen::generate_to(Cli::command(), &folder));
+            let written =
+                std::fs::create_dir_all(&folder).and_then(|()| clap_mangen::generate_to(Cli::command(), &folder));
             written.map_err(|problem| {
-                Error::new(ErrorKind::Storage, format!("Cannot write the man pages to {}: {problem}.", folder.display()))
+                Error::new(
+                    ErrorKind::Storage,
+                    format!("Cannot write the man pages to {}: {problem}.", folder.display()),
+                )
             })?;
         }
     }

@@ -2,10 +2,14 @@
 
 pub mod agent;
 pub mod auth;
+pub mod completion;
+pub mod debug;
 pub mod dial;
+pub mod generate;
 pub mod mcp;
 pub mod models;
 pub mod policy;
 pub mod run;
 pub mod tour;
+pub mod trust;
 pub mod tui;

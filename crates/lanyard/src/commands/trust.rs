@@ -54,7 +54,9 @@ fn show(config: &Config, format: Format) {
     let root = config.place.root.to_string_lossy();
     let (allowed, waiting) = (config.trusted_to(), &config.untrusted);
     if format == Format::Json {
-        return print::json(&json!({"project": root, "trusted": config.trusted, "allowed": allowed, "waiting": waiting}));
+        return print::json(
+            &json!({"project": root, "trusted": config.trusted, "allowed": allowed, "waiting": waiting}),
+        );
     }
     print::line(match (config.trusted, allowed.is_empty(), waiting.is_empty()) {
         (true, ..) => format!("{root} is trusted."),
