@@ -1,23 +1,127 @@
-//! Undo, redo and diffs.
+//! Undo, redo and diffs, by turns. A session has one undo point; both commands move it, and have the
+//! worktree reverse the turns that it passes.
 
-use lanyard_protocol::{Error, ErrorKind, FileDiff, MessageId, OnConflict, Result, SessionId, UndoReport};
+use std::sync::Arc;
 
-use crate::Engine;
+use lanyard_protocol::{
+    Error, ErrorKind, FileDiff, Message, MessageId, OnConflict, Result, Session, SessionId, Todo, ToolStatus,
+    UndoReport,
+};
+use lanyard_worktree::{Direction, Reversal, Turn};
+use serde::Deserialize;
+
+use crate::{Engine, blocking, run};
 
 impl Engine {
-    pub(crate) async fn undo(&self, _: &SessionId, _: Option<MessageId>, _: bool, _: OnConflict) -> Result<UndoReport> {
-        Err(not_built())
+    pub(crate) async fn undo(
+        &self,
+        id: &SessionId,
+        from: Option<MessageId>,
+        preview: bool,
+        on_conflict: OnConflict,
+    ) -> Result<UndoReport> {
+        let point = |timeline: &Timeline| match &from {
+            Some(message) => timeline.turn_of(message),
+            None => timeline.done.checked_sub(1).ok_or_else(|| nothing_to("undo")),
+        };
+        self.move_undo_point(id, point, preview, on_conflict).await
     }
 
-    pub(crate) async fn redo(&self, _: &SessionId, _: bool, _: bool, _: OnConflict) -> Result<UndoReport> {
-        Err(not_built())
+    pub(crate) async fn redo(&self, id: &SessionId, all: bool, preview: bool, on_conflict: OnConflict) -> Result<UndoReport> {
+        let point = |timeline: &Timeline| match timeline.turns.len() {
+            turns if timeline.done == turns => Err(nothing_to("redo")),
+            turns => Ok(if all { turns } else { timeline.done + 1 }),
+        };
+        self.move_undo_point(id, point, preview, on_conflict).await
     }
 
-    pub(crate) async fn show_diff(&self, _: &SessionId, _: Option<MessageId>) -> Result<Vec<FileDiff>> {
-        Err(not_built())
+    pub(crate) async fn show_diff(&self, id: &SessionId, turn: Option<MessageId>) -> Result<Vec<FileDiff>> {
+        let timeline = self.timeline(id)?;
+        let turns = match turn {
+            Some(message) => timeline.turn_of(&message).map(|index| index..index + 1)?,
+            None => 0..timeline.done,
+        };
+        let (worktree, steps) = (self.worktree.clone(), ids(&timeline.turns[turns]).concat());
+        blocking(move || worktree.changes_of(&timeline.session.id, &steps)).await?
+    }
+
+    /// Leaves as many turns standing as `point` says.
+    async fn move_undo_point(
+        &self,
+        id: &SessionId,
+        point: impl FnOnce(&Timeline) -> Result<usize>,
+        preview: bool,
+        on_conflict: OnConflict,
+    ) -> Result<UndoReport> {
+        if self.run_of(id).is_some() {
+            return Err(run::busy());
+        }
+        self.store()?.session(id)?;
+        let _lock = self.store()?.lock(id).map_err(|error| match error.kind {
+            ErrorKind::Busy => run::busy(),
+            _ => error,
+        })?;
+        let timeline = self.timeline(id)?;
+        if let Some(parent) = &timeline.session.parent {
+            let message = format!("A subagent's changes are undone with the turn that started it, in session {parent}.");
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
+        let point = point(&timeline)?;
+        let direction = if point < timeline.done { Direction::Undo } else { Direction::Redo };
+        let passed = &timeline.turns[point.min(timeline.done)..point.max(timeline.done)];
+
+        let (worktree, session, turns) = (self.worktree.clone(), id.clone(), ids(passed));
+        let reverse = move || worktree.reverse(&Reversal { session: &session, turns: &turns, direction, preview, on_conflict });
+        let mut report = blocking(reverse).await??;
+
+        let first_undone = timeline.turns.get(point).and_then(|turn| turn.first());
+        report.prompt = first_undone.map(|message| message.text());
+        if report.applied {
+            self.edit_session(id, |session| {
+                session.undone_from = first_undone.map(|message| message.id.clone());
+                if last_todos(passed).is_some() {
+                    session.todos = last_todos(&timeline.turns[..point]).unwrap_or_default();
+                }
+                Ok(())
+            })?;
+        }
+        Ok(report)
+    }
+
+    fn timeline(&self, id: &SessionId) -> Result<Timeline> {
+        let session = self.store()?.session(id)?;
+        let messages = self.history(id, None, None)?;
+        let turns: Vec<Vec<_>> = messages.chunk_by(|_, next| !next.starts_turn()).map(<[_]>::to_vec).collect();
+        let is_first_undone = |turn: &Vec<Arc<Message>>| turn.first().map(|first| &first.id) == session.undone_from.as_ref();
+        let done = turns.iter().position(is_first_undone).unwrap_or(turns.len());
+        Ok(Timeline { session, turns, done })
     }
 }
 
-fn not_built() -> Error {
-    Error::new(ErrorKind::Internal, "Undo is not built yet.")
+struct Timeline {
+    session: Session,
+    turns: Vec<Vec<Arc<Message>>>,
+    /// How many of them are not undone.
+    done: usize,
+}
+
+impl Timeline {
+    fn turn_of(&self, id: &MessageId) -> Result<usize> {
+        let missing = || Error::new(ErrorKind::NotFound, format!("Session {} has no message {id}.", self.session.id));
+        self.turns.iter().position(|turn| turn.iter().any(|message| message.id == *id)).ok_or_else(missing)
+    }
+}
+
+fn ids(turns: &[Vec<Arc<Message>>]) -> Vec<Turn> {
+    turns.iter().map(|turn| turn.iter().map(|message| message.id.clone()).collect()).collect()
+}
+
+fn last_todos(turns: &[Vec<Arc<Message>>]) -> Option<Vec<Todo>> {
+    let calls = turns.iter().flatten().flat_map(|message| message.calls());
+    let lists = calls.filter(|call| call.name == "todowrite" && call.status == ToolStatus::Completed);
+    lists.filter_map(|call| Vec::deserialize(&call.input["todos"]).ok()).last()
+}
+
+fn nothing_to(verb: &str) -> Error {
+    Error::new(ErrorKind::Invalid, format!("There is nothing to {verb}."))
 }
