@@ -10,8 +10,8 @@ use lanyard_protocol::{
     SessionId, now,
 };
 
-use crate::Engine;
 use crate::setup::Setup;
+use crate::{Engine, blocking};
 
 impl Engine {
     pub(crate) fn create_session(self: &Arc<Self>, options: SessionOptions) -> Result<Session> {
@@ -67,7 +67,8 @@ impl Engine {
         for session in self.store()?.delete_session(id)? {
             self.bus.emit(Event::SessionDeleted { session });
         }
-        Ok(())
+        let (worktree, id) = (self.worktree.clone(), id.clone());
+        blocking(move || worktree.forget(&id)).await
     }
 
     pub(crate) fn fork_session(&self, id: &SessionId, before: Option<&MessageId>) -> Result<Session> {
@@ -76,16 +77,11 @@ impl Engine {
         let fresh = Session::new(self.config().place.directory.clone(), original.agent);
         let Session { title, model, todos, rung, limit, parent, .. } = original;
         let session = Session { title: format!("{title} (fork)"), model, todos, rung, limit, parent, ..fresh };
-        let ids: HashMap<&MessageId, MessageId> =
-            messages.iter().map(|message| (&message.id, MessageId::generate())).collect();
+        let ids: HashMap<MessageId, MessageId> =
+            messages.iter().map(|message| (message.id.clone(), MessageId::generate())).collect();
         let copies = messages.iter().map(|message| {
-            // The money was spent once, in the original.
-            let mut copy = Message {
-                id: ids[&message.id].clone(),
-                session: session.id.clone(),
-                cost: 0.0,
-                ..Message::clone(message)
-            };
+            let mut copy =
+                Message { id: ids[&message.id].clone(), session: session.id.clone(), ..Message::clone(message) };
             for part in &mut copy.parts {
                 if let Part::Compaction { keep_from, .. } = part {
                     *keep_from = keep_from.as_ref().and_then(|id| ids.get(id)).cloned();
@@ -93,6 +89,7 @@ impl Engine {
             }
             Arc::new(copy)
         });
+        self.worktree.fork(id, &session.id, &ids)?;
         self.store()?.insert(&session, &copies.collect::<Vec<_>>())?;
         self.bus.emit(Event::SessionCreated { session: session.clone() });
         Ok(session)

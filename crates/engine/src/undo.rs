@@ -27,7 +27,13 @@ impl Engine {
         self.move_undo_point(id, point, preview, on_conflict).await
     }
 
-    pub(crate) async fn redo(&self, id: &SessionId, all: bool, preview: bool, on_conflict: OnConflict) -> Result<UndoReport> {
+    pub(crate) async fn redo(
+        &self,
+        id: &SessionId,
+        all: bool,
+        preview: bool,
+        on_conflict: OnConflict,
+    ) -> Result<UndoReport> {
         let point = |timeline: &Timeline| match timeline.turns.len() {
             turns if timeline.done == turns => Err(nothing_to("redo")),
             turns => Ok(if all { turns } else { timeline.done + 1 }),
@@ -63,7 +69,8 @@ impl Engine {
         })?;
         let timeline = self.timeline(id)?;
         if let Some(parent) = &timeline.session.parent {
-            let message = format!("A subagent's changes are undone with the turn that started it, in session {parent}.");
+            let message =
+                format!("A subagent's changes are undone with the turn that started it, in session {parent}.");
             return Err(Error::new(ErrorKind::Invalid, message));
         }
         let point = point(&timeline)?;
@@ -71,7 +78,8 @@ impl Engine {
         let passed = &timeline.turns[point.min(timeline.done)..point.max(timeline.done)];
 
         let (worktree, session, turns) = (self.worktree.clone(), id.clone(), ids(passed));
-        let reverse = move || worktree.reverse(&Reversal { session: &session, turns: &turns, direction, preview, on_conflict });
+        let reverse =
+            move || worktree.reverse(&Reversal { session: &session, turns: &turns, direction, preview, on_conflict });
         let mut report = blocking(reverse).await??;
 
         let first_undone = timeline.turns.get(point).and_then(|turn| turn.first());
@@ -92,7 +100,8 @@ impl Engine {
         let session = self.store()?.session(id)?;
         let messages = self.history(id, None, None)?;
         let turns: Vec<Vec<_>> = messages.chunk_by(|_, next| !next.starts_turn()).map(<[_]>::to_vec).collect();
-        let is_first_undone = |turn: &Vec<Arc<Message>>| turn.first().map(|first| &first.id) == session.undone_from.as_ref();
+        let is_first_undone =
+            |turn: &Vec<Arc<Message>>| turn.first().map(|first| &first.id) == session.undone_from.as_ref();
         let done = turns.iter().position(is_first_undone).unwrap_or(turns.len());
         Ok(Timeline { session, turns, done })
     }

@@ -65,7 +65,8 @@ pub fn export(engine: &Engine, args: &Args) -> Result<()> {
             format!("{:#}\n", json!({"info": info, "messages": opencode::entries(&messages, &place)}))
         }
         Form::Markdown => {
-            let children = subagents.iter().map(|(child, messages)| format!("\n---\n\n{}", markdown::render(child, messages)));
+            let children =
+                subagents.iter().map(|(child, messages)| format!("\n---\n\n{}", markdown::render(child, messages)));
             markdown::render(&session, &messages) + &children.collect::<String>()
         }
         Form::Html => html::render_with_subagents(&session, &messages, &subagents),
@@ -79,9 +80,17 @@ fn family(store: &Store, root: Session) -> Result<Vec<Conversation>> {
     while let Some(session) = waiting.pop() {
         let mut messages = store.messages(&session.id, None, None)?;
         // The prompt after an undo drops its turns, so they are not part of the record.
-        messages.truncate(messages.iter().position(|message| Some(&message.id) == session.undone_from.as_ref()).unwrap_or(usize::MAX));
-        let is_called = |child: &Session| messages.iter().flat_map(|message| message.calls()).any(|call| call.detail.child.as_ref() == Some(&child.id));
-        let children = store.sessions(&SessionFilter { parent: Some(session.id.clone()), ..SessionFilter::default() })?;
+        messages.truncate(
+            messages.iter().position(|message| Some(&message.id) == session.undone_from.as_ref()).unwrap_or(usize::MAX),
+        );
+        let is_called = |child: &Session| {
+            messages
+                .iter()
+                .flat_map(|message| message.calls())
+                .any(|call| call.detail.child.as_ref() == Some(&child.id))
+        };
+        let children =
+            store.sessions(&SessionFilter { parent: Some(session.id.clone()), ..SessionFilter::default() })?;
         waiting.extend(children.into_iter().filter(is_called));
         family.push((Session { undone_from: None, ..session }, messages));
     }
@@ -119,7 +128,8 @@ fn sanitize((session, messages): &mut Conversation) {
                 Part::Compaction { summary, .. } => *summary = BLANK.into(),
                 Part::File(_) => *part = Part::note(BLANK),
                 Part::Tool(call) => {
-                    let ToolCall { id, name, status, detail, mut decision, started, ended, .. } = std::mem::take(&mut **call);
+                    let ToolCall { id, name, status, detail, mut decision, started, ended, .. } =
+                        std::mem::take(&mut **call);
                     decision.iter_mut().for_each(|decision| decision.findings.clear());
                     let detail = ToolDetail { exit: detail.exit, child: detail.child, ..ToolDetail::default() };
                     let blank = ToolCall { input: json!({}), output: BLANK.into(), ..ToolCall::default() };

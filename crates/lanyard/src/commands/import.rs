@@ -26,9 +26,12 @@ pub async fn run(args: Args) -> Result<Exit> {
 
 pub fn import(engine: &Engine, Args { file }: &Args) -> Result<()> {
     let (config, store) = (engine.config(), engine.store()?);
-    let refuse = |problem: &dyn std::fmt::Display| Error::new(ErrorKind::Invalid, format!("Cannot import {}. {problem}", file.display()));
+    let refuse = |problem: &dyn std::fmt::Display| {
+        Error::new(ErrorKind::Invalid, format!("Cannot import {}. {problem}", file.display()))
+    };
     let text = read(file).map_err(|error| refuse(&format_args!("{error}.")))?;
-    let (mut session, mut messages) = lanyard_transcript::import::read(&text, &config.place.directory).map_err(|error| refuse(&error))?;
+    let (mut session, mut messages) =
+        lanyard_transcript::import::read(&text, &config.place.directory).map_err(|error| refuse(&error))?;
 
     if store.session(&session.id).is_ok() {
         print::note(&format!("{} is here already, so this copy gets a new id.", session.id));
@@ -37,7 +40,9 @@ pub fn import(engine: &Engine, Args { file }: &Args) -> Result<()> {
     }
     if !config.agent(&session.agent).is_ok_and(|agent| agent.mode != AgentMode::Subagent) {
         let (theirs, ours) = (&session.agent, &config.default_agent);
-        print::warning(&format!("There is no primary agent `{theirs}` here. The session continues with `{ours}` and its rules."));
+        print::warning(&format!(
+            "There is no primary agent `{theirs}` here. The session continues with `{ours}` and its rules."
+        ));
         session.agent = ours.clone();
     }
     if let Some(model) = session.model.take_if(|model| engine.models().info(model).is_none()) {
@@ -53,7 +58,9 @@ fn read(path: &Path) -> io::Result<String> {
     let too_large = || io::Error::other(format!("It is larger than {} MB", LARGEST_BYTES >> 20));
     let source: Box<dyn Read> = match path.to_str() {
         Some("-") => Box::new(io::stdin()),
-        Some(url) if url.starts_with("https://") => return Err(io::Error::other("Shared links are not fetched; give a file")),
+        Some(url) if url.starts_with("https://") => {
+            return Err(io::Error::other("Shared links are not fetched; give a file"));
+        }
         _ if path.metadata()?.len() > LARGEST_BYTES => return Err(too_large()),
         _ => Box::new(File::open(path)?),
     };

@@ -104,7 +104,11 @@ impl Sum {
 
     fn row(&self, name: &str) -> Vec<String> {
         let counts = [self.requests, self.tokens.prompt(), self.tokens.output + self.tokens.reasoning].map(grouped);
-        let cost = if self.cost > 0.0 && self.cost < 0.01 { format!("${:.4}", self.cost) } else { format!("${:.2}", self.cost) };
+        let cost = if self.cost > 0.0 && self.cost < 0.01 {
+            format!("${:.4}", self.cost)
+        } else {
+            format!("${:.2}", self.cost)
+        };
         [name.to_owned()].into_iter().chain(counts).chain([format!("{:.0}%", 100.0 * self.cache_hits), cost]).collect()
     }
 }

@@ -4,7 +4,8 @@ use crate::project::{Project, SIZES, Size, check_round_trip};
 
 /// Git vouches only for files that are older than its index.
 fn committed(setup: &str, afterwards: &str) -> Project {
-    let project = Project::new(Size::Small, &format!("mkdir d; seq 1000 > a; printf 'b\\n' > d/b; ln -s a link; {setup}"));
+    let project =
+        Project::new(Size::Small, &format!("mkdir d; seq 1000 > a; printf 'b\\n' > d/b; ln -s a link; {setup}"));
     std::thread::sleep(Duration::from_millis(30));
     project.shell(&format!("commit; {afterwards}"));
     project
@@ -64,7 +65,10 @@ fn files_come_back_even_if_git_has_lost_them() {
 
 #[test]
 fn nested_repositories_and_linked_worktrees_use_their_own_objects() {
-    let mut project = committed("git init -q", "git worktree add -q linked; git clone -q . nested; seq 2000 > nested/a; cd nested; commit");
+    let mut project = committed(
+        "git init -q",
+        "git worktree add -q linked; git clone -q . nested; seq 2000 > nested/a; cd nested; commit",
+    );
     project.turn("true");
     assert!(project.stored_bytes() < 1000);
     check_round_trip(&mut project, "rm a linked/a nested/a");

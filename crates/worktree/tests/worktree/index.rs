@@ -45,24 +45,36 @@ fn what_the_index_does_not_reach_is_walked() {
 #[test]
 fn names_follow_changes() {
     for size in SIZES {
-        let project = Project::new(size, "git init -q; printf '.env\\ntarget/\\n' > .gitignore; touch gone kept; commit");
+        let project =
+            Project::new(size, "git init -q; printf '.env\\ntarget/\\n' > .gitignore; touch gone kept; commit");
         let first = project.worktree.names(None);
         assert!(first.complete && first.entries.iter().any(|name| name.path.ends_with("kept")));
         project.shell("rm gone; touch .env; mkdir -p target/debug");
         let names = project.worktree.names(Some(first.generation));
-        let seen: BTreeSet<_> = names.entries.iter().map(|name| (name.path.clone(), name.folder, name.ignored, name.gone)).collect();
+        let seen: BTreeSet<_> =
+            names.entries.iter().map(|name| (name.path.clone(), name.folder, name.ignored, name.gone)).collect();
         let path = |name: &str| project.root.join(name);
-        let expected = [(path(".env"), false, true, false), (path("gone"), false, false, true), (path("target"), true, true, false)];
+        let expected = [
+            (path(".env"), false, true, false),
+            (path("gone"), false, false, true),
+            (path("target"), true, true, false),
+        ];
         assert_eq!((names.complete, seen), (false, expected.into()));
         assert!(project.worktree.names(Some(names.generation)).entries.is_empty());
         assert!(project.worktree.is_tracked(&path("kept")) && !project.worktree.is_tracked(&path(".env")));
-        assert!(project.worktree.is_ignored(&path("absent/target/x"), false) && !project.worktree.is_ignored(&path("absent/x"), false));
+        assert!(
+            project.worktree.is_ignored(&path("absent/target/x"), false)
+                && !project.worktree.is_ignored(&path("absent/x"), false)
+        );
     }
 }
 
 #[test]
 fn finding_ranks_the_closest_first() {
-    let project = Project::new(Size::Small, "mkdir -p src/feed .github; touch src/feed/parse.py src/fetch_everything_daily.py README.md");
+    let project = Project::new(
+        Size::Small,
+        "mkdir -p src/feed .github; touch src/feed/parse.py src/fetch_everything_daily.py README.md",
+    );
     assert_eq!(project.worktree.find("feed", 2), ["src/feed/", "src/feed/parse.py"]);
     assert_eq!(project.worktree.find("", 2), ["src/", "README.md"]);
 }

@@ -61,7 +61,10 @@ impl Project {
     pub fn shell(&self, line: &str) -> String {
         let commit = "commit() { git add -A && git -c user.name=t -c user.email=t@example.com commit -qm c \"$@\"; }";
         let mut command = Command::new("sh");
-        command.args(["-ec", &format!("{commit}\n{line}")]).current_dir(&self.root).env("GIT_CONFIG_GLOBAL", "/dev/null");
+        command
+            .args(["-ec", &format!("{commit}\n{line}")])
+            .current_dir(&self.root)
+            .env("GIT_CONFIG_GLOBAL", "/dev/null");
         let output = command.output().unwrap();
         assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8_lossy(&output.stdout).into_owned()

@@ -143,7 +143,10 @@ fn a_commands_change_can_be_restored_or_set_aside() {
     let mut project = Project::new(Size::Small, FILES);
     let before = project.picture();
     let changes = project.turn("echo bad > a; rm d/f; echo bad > new");
-    let moved = [changes.restore(&project.root.join("a")).unwrap().unwrap(), changes.set_aside(&project.root.join("new")).unwrap()];
+    let moved = [
+        changes.restore(&project.root.join("a")).unwrap().unwrap(),
+        changes.set_aside(&project.root.join("new")).unwrap(),
+    ];
     assert_eq!(moved.map(|path| fs::read_to_string(path).unwrap()), ["bad\n", "bad\n"]);
     assert_eq!(changes.restore(&project.root.join("d/f")).unwrap(), None);
     assert_eq!(project.picture(), before);
@@ -156,7 +159,10 @@ fn an_interrupted_undo_is_finished_by_the_next() {
     let before = project.picture();
     project.turn("echo agent > a; echo agent > b");
     let (session, turns, direction) = (&project.session, &project.turns, Direction::Undo);
-    project.worktree.reverse(&Reversal { session, turns, direction, preview: false, on_conflict: OnConflict::Stop }).unwrap();
+    project
+        .worktree
+        .reverse(&Reversal { session, turns, direction, preview: false, on_conflict: OnConflict::Stop })
+        .unwrap();
     // As if the process had died before it came to `b`, while writing a later record.
     project.shell("echo agent > b; for file in ../data/snapshots/records/*; do printf '\\n{\"st' >> $file; done");
     project.undo();

@@ -8,7 +8,15 @@ use crate::project::{Project, Size};
 fn only_what_was_seen_is_replaced() {
     let mut project = Project::new(Size::Small, "mkdir d; printf a > a; printf a > d/a; ln -s a link; ln -s d way");
     let (journal, before) = (project.new_turn(), project.picture());
-    let cases = [("a", Some("b")), ("a", None), ("absent", Some("")), ("link", Some("a")), ("way/a", Some("a")), ("way/new", None), ("d", None)];
+    let cases = [
+        ("a", Some("b")),
+        ("a", None),
+        ("absent", Some("")),
+        ("link", Some("a")),
+        ("way/a", Some("a")),
+        ("way/new", None),
+        ("d", None),
+    ];
     for (name, expected) in cases {
         let result = journal.write(&project.root.join(name), expected.map(str::as_bytes), b"new");
         assert!(matches!(result, Err(WriteError::Changed)), "{name}: {result:?}");
@@ -19,7 +27,10 @@ fn only_what_was_seen_is_replaced() {
 
 #[test]
 fn a_write_keeps_all_but_the_bytes() {
-    let mut project = Project::new(Size::Small, "printf old > a; printf 'long old' > b; ln b twin; chown 7:8 a || true; chmod 2751 a");
+    let mut project = Project::new(
+        Size::Small,
+        "printf old > a; printf 'long old' > b; ln b twin; chown 7:8 a || true; chmod 2751 a",
+    );
     let (journal, a) = (project.new_turn(), project.root.join("a"));
     let has_attributes = rustix::fs::setxattr(&a, "user.note", b"kept", rustix::fs::XattrFlags::empty()).is_ok();
     let (old, before) = (a.metadata().unwrap(), project.picture());

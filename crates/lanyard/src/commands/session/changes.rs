@@ -73,7 +73,8 @@ pub async fn diff(engine: &Arc<Engine>, args: Diff) -> Result<()> {
         Some(turn) => Some(turns.find(turn)?),
         None => turns.standing().last().filter(|_| !args.all).map(|prompt| prompt.id.clone()),
     };
-    let scope = if turn.is_some() { "That turn changed no files. --all shows the session." } else { "No files changed." };
+    let scope =
+        if turn.is_some() { "That turn changed no files. --all shows the session." } else { "No files changed." };
     let files = engine.client().call(ShowDiff { session: turns.session.id, turn }).await?;
     match args.format {
         Format::Json => print::json(&files),
@@ -88,7 +89,8 @@ pub async fn undo(engine: &Arc<Engine>, Undo { which, from, manner }: Undo) -> R
     let turns = Turns::of(engine, &which)?;
     let (client, from) = (engine.client(), from.map(|turn| turns.find(&turn)).transpose()?);
     let (session, preview) = (turns.session.id, manner.preview);
-    let undo = |on_conflict| client.call(command::Undo { session: session.clone(), from: from.clone(), preview, on_conflict });
+    let undo =
+        |on_conflict| client.call(command::Undo { session: session.clone(), from: from.clone(), preview, on_conflict });
     let report = manner.carry_out(undo).await?;
     if report.applied && manner.format == Format::Default {
         let prompt = headline(report.prompt.as_deref().unwrap_or_default(), 60);
@@ -128,7 +130,11 @@ impl Manner {
             Format::Json => print::json(&report),
             Format::Default if is_stopped(&report) => {}
             Format::Default => {
-                if self.preview { patches(&report.files) } else { list(&report.files) }
+                if self.preview {
+                    patches(&report.files)
+                } else {
+                    list(&report.files)
+                }
                 if !report.conflicts.is_empty() {
                     print::warning(&changed_since(&report));
                 }
@@ -155,7 +161,8 @@ fn changed_since(report: &UndoReport) -> String {
 
 fn list(files: &[FileDiff]) {
     let row = |file: &FileDiff| {
-        let lines = if file.patch.is_empty() { String::new() } else { format!("+{} -{}", file.additions, file.deletions) };
+        let lines =
+            if file.patch.is_empty() { String::new() } else { format!("+{} -{}", file.additions, file.deletions) };
         vec![verb(file).to_owned(), file.path.clone(), lines]
     };
     print::table(&files.iter().map(row).collect::<Vec<_>>());
@@ -166,7 +173,9 @@ fn patches(files: &[FileDiff]) {
         match (&file.path, file.patch.as_str()) {
             (path, "") => print::line(format!("{path}: {} (no text to show)", verb(file))),
             // Only git's form of a diff can state a mode.
-            (path, patch) if patch.starts_with("old mode") => print::out(&format!("diff --git a/{path} b/{path}\n{patch}")),
+            (path, patch) if patch.starts_with("old mode") => {
+                print::out(&format!("diff --git a/{path} b/{path}\n{patch}"))
+            }
             (_, patch) => print::out(patch),
         }
     }

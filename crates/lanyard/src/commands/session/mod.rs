@@ -108,7 +108,9 @@ async fn act(engine: &Arc<Engine>, action: Action) -> Result<Exit> {
             if title.trim().is_empty() {
                 return Err(Error::new(ErrorKind::Invalid, "The title is empty."));
             }
-            client.call(UpdateSession { session, changes: SessionChanges { title: Some(title), ..Default::default() } }).await?;
+            client
+                .call(UpdateSession { session, changes: SessionChanges { title: Some(title), ..Default::default() } })
+                .await?;
         }
         Action::Delete { sessions } => {
             for session in sessions {
@@ -138,9 +140,7 @@ fn list(engine: &Engine, search: Option<String>, listing: &Listing) -> Result<()
     let sessions = engine.store()?.sessions(&filter)?;
     if listing.format == Format::Json {
         let project = engine.config().place.id.clone();
-        let entry = |Session { id, title, updated, created, directory, .. }| {
-            json!({"id": id, "title": title, "updated": updated, "created": created, "projectId": project, "directory": directory})
-        };
+        let entry = |Session { id, title, updated, created, directory, .. }| json!({"id": id, "title": title, "updated": updated, "created": created, "projectId": project, "directory": directory});
         print::json(&sessions.into_iter().map(entry).collect::<Vec<_>>());
     } else if sessions.is_empty() {
         print::note(if is_search { "No session has all of those words." } else { "This project has no sessions." });
@@ -185,7 +185,8 @@ impl Turns {
     /// The message that `turn` names, by its id or by the number of its turn.
     fn find(&self, turn: &str) -> Result<MessageId> {
         let Ok(number) = turn.parse::<usize>() else { return Ok(turn.into()) };
-        let missing = || format!("Session {} has no turn {number}. `lanyard session turns` lists them.", self.session.id);
+        let missing =
+            || format!("Session {} has no turn {number}. `lanyard session turns` lists them.", self.session.id);
         let prompt = number.checked_sub(1).and_then(|index| self.prompts.get(index));
         prompt.map(|prompt| prompt.id.clone()).ok_or_else(|| Error::new(ErrorKind::NotFound, missing()))
     }
