@@ -49,7 +49,7 @@ pub use places::{Environment, Paths, Place};
 pub use schema::json_schema;
 pub use settings::{Compaction, ToolOutput};
 pub use show::Setting;
-pub use skills::Skill;
+pub use skills::{Skill, SkillSource};
 
 pub use tui::TuiFiles;
 
@@ -99,8 +99,7 @@ pub struct Config {
     pub warnings: Vec<String>,
 
     broken_agents: BTreeMap<String, Error>,
-    skills: Vec<Skill>,
-    manual_skills: Vec<Skill>,
+    skills: skills::Skills,
     instructions: instructions::Instructions,
     policies: rulebook::Policies,
     trust: trust::Trust,
@@ -181,12 +180,19 @@ impl Config {
 
     /// The skills that a model may load, by name.
     pub fn skills(&self) -> &[Skill] {
-        &self.skills
-    }
+        let all = self.skills.all(); &all[..all.partition_point(|skill| !skill.manual)] }
 
     /// Those too that only a person can invoke.
     pub fn all_skills(&self) -> impl Iterator<Item = &Skill> {
-        self.skills.iter().chain(&self.manual_skills)
+        self.skills.all().iter() }
+
+    pub fn skill_sources(&self) -> &[SkillSource] { &self.skills.sources }
+
+    /// Takes in what has been fetched into the sources' folders since loading, and returns warnings. It works once.
+    pub fn add_fetched_skills(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        self.skills.refresh(&mut warnings);
+        warnings
     }
 
     /// The files that hold a provider's key: config files with one written out, and those that `{file:}` reads.

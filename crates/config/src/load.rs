@@ -18,6 +18,7 @@ use crate::places::{Environment, Paths, Place};
 use crate::rulebook::{self, Policies, RuleBook};
 use crate::rules::Blocks;
 use crate::settings::{Settings, Switch};
+use crate::skills::Skills;
 use crate::sources::{self, Folder, Scope};
 use crate::substitute::Filler;
 use crate::syntax::{Data, Node, error_at};
@@ -47,17 +48,14 @@ pub(crate) fn load(environment: &Environment, directory: &Path, options: LoadOpt
 
     let settings: Settings = merged.settings.read()?;
     warnings.extend(unknown_keys(&settings, &merged.settings));
-    let agents = Agents::new(&merged.agents);
-    warnings.extend(agents.broken.values().map(|fault| fault.message.clone()));
+    let references = ["reference", "references"].into_iter().filter_map(|key| merged.settings.get(key)?.entries().next());
+    warnings.extend(references.map(|(_, entry)| entry.error("`references` are not supported. Allow the folder under `external_directory`, or ask `scout`.").message));
+    let agents = Agents::new(&merged.agents); warnings.extend(agents.broken.values().map(|fault| fault.message.clone()));
     let commands = commands::commands(&merged.commands, &mut warnings);
 
     let skill_folders = skills::skill_folders(environment, &paths, &place, &folders, &settings.skills.paths);
-    let mut skills = skills::find(&skill_folders, &mut trust, &mut warnings);
-    skills.retain(|skill| blocks.allows("skill.use", &skill.name));
-    let outside = skills.iter().filter_map(|skill| skill.path.parent()).filter(|folder| layout.is_external(folder));
-    let outside: Vec<PathBuf> = outside.filter(|folder| !paths.home.starts_with(folder)).map(Into::into).collect();
-    layout.not_external.extend(outside);
-    let (manual_skills, skills) = skills.into_iter().partition(|skill| skill.manual);
+    let skills = Skills::find(&skill_folders, &settings.skills.urls, &paths, blocks.clone(), &mut trust, &mut warnings);
+    open_skill_folders(&mut layout, &skills, &paths);
     let instructions = Instructions::new(environment, &paths, &place, settings.instructions);
     instructions.check(&mut trust, &mut warnings);
 
@@ -102,7 +100,6 @@ pub(crate) fn load(environment: &Environment, directory: &Path, options: LoadOpt
         warnings,
         broken_agents: agents.broken,
         skills,
-        manual_skills,
         instructions,
         policies,
         trust,
@@ -133,6 +130,14 @@ fn layout(environment: &Environment, paths: &Paths, place: &Place, folders: &[Fo
     let logins = ["auth.json", "mcp-auth.json", "opencode.db"];
     layout.secrets.extend([data, opencode_data].iter().flat_map(|folder| logins.map(|name| folder.join(name))));
     layout
+}
+
+/// A skill's other files can be read without asking, unless the skill lies loose in the home folder.
+fn open_skill_folders(layout: &mut Layout, skills: &Skills, paths: &Paths) {
+    let folders = skills.all().iter().filter_map(|skill| skill.path.parent());
+    let outside = folders.filter(|folder| !folder.starts_with(&layout.root) && !paths.home.starts_with(folder));
+    layout.not_external.extend(outside.map(PathBuf::from));
+    layout.not_external.extend(skills.sources.iter().map(|source| RealDisk.resolve(&source.folder)));
 }
 
 /// What the project's files say about rules, and the book of the user's files alone. Nothing if they say nothing.

@@ -80,7 +80,9 @@ impl Paths {
         })
     }
 
-    /// Where the `scout` agent keeps its clones.
+    pub(crate) fn fetched_skills(&self) -> PathBuf { self.cache.join("skills") }
+
+/// Where the `scout` agent keeps its clones.
     pub fn scout_cache(&self) -> PathBuf {
         self.cache.join("repos")
     }

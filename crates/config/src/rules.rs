@@ -82,6 +82,7 @@ pub(crate) fn read(holder: &Node, key: &str) -> Result<Vec<Rule>> {
 }
 
 /// OpenCode 2's `policies`, which can only block. The last match wins.
+#[derive(Clone)]
 pub(crate) struct Blocks(Vec<Rule>);
 
 impl Blocks {

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use lanyard_protocol::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::files;
+use crate::files::{self, Found};
+use crate::rules::Blocks;
 use crate::places::{Environment, Paths, Place};
 use crate::sources::{Folder, Scope};
 use crate::syntax::{Markdown, parse_markdown};
@@ -40,7 +42,7 @@ impl Skill {
     }
 
     /// A lone Markdown file is a skill only if it describes itself, which a README does not.
-    fn read(file: &files::Found) -> Result<Option<Self>> {
+    fn read(file: &Found) -> Result<Option<Self>> {
         let front: Front = markdown(&file.path)?.front.read()?;
         let is_lone = !is_skill_file(&file.name);
         if is_lone && front.description.is_none() {
@@ -104,20 +106,74 @@ pub(crate) fn skill_folders(
     folders
 }
 
-/// By name. Of two with one name the later wins, and one that cannot be read is left out with a warning.
-pub(crate) fn find(folders: &[SkillFolder], trust: &mut Trust, warnings: &mut Vec<String>) -> Vec<Skill> {
+/// An address in `skills.urls`, and the folder that its skills are fetched into, each under its name.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SkillSource {
+    pub url: String,
+    pub folder: PathBuf,
+}
+
+pub(crate) struct Skills {
+    pub sources: Vec<SkillSource>,
+    local: Vec<Skill>,
+    blocks: Blocks,
+    /// With those that had been fetched by the time of loading.
+    loaded: Vec<Skill>,
+    refreshed: OnceLock<Vec<Skill>>,
+}
+
+impl Skills {
+    pub fn find(
+        folders: &[SkillFolder],
+        urls: &[String],
+        paths: &Paths,
+        blocks: Blocks,
+        trust: &mut Trust,
+        warnings: &mut Vec<String>,
+    ) -> Self {
+        let mut local = Vec::new();
+        for folder in folders {
+            let admit = |file: &Found| folder.owner.as_ref().is_none_or(|owner| trust.admit_file(&file.path, &file.resolved, owner));
+            local.extend(read_folder(&folder.path, admit, warnings));
+        }
+        let source = |url: &String| {
+            SkillSource { url: url.clone(), folder: paths.fetched_skills().join(&blake3::hash(url.as_bytes()).to_hex()[..16]) }
+        };
+        let sources = urls.iter().map(source).collect();
+        let mut skills = Self { sources, local, blocks, loaded: Vec::new(), refreshed: OnceLock::new() };
+        skills.loaded = skills.with_fetched(warnings);
+        skills
+    }
+
+    /// By name, and those that only a person can invoke last.
+    pub fn all(&self) -> &[Skill] {
+        self.refreshed.get().unwrap_or(&self.loaded)
+    }
+
+    pub fn refresh(&self, warnings: &mut Vec<String>) {
+        self.refreshed.get_or_init(|| self.with_fetched(warnings));
+    }
+
+    /// Of two with one name the later wins, and fetched ones come first.
+    fn with_fetched(&self, warnings: &mut Vec<String>) -> Vec<Skill> {
+        let fetched = self.sources.iter().flat_map(|source| read_folder(&source.folder, |_| true, warnings));
+        let allowed = fetched.chain(self.local.iter().cloned()).filter(|skill| self.blocks.allows("skill.use", &skill.name));
+        let by_name: BTreeMap<String, Skill> = allowed.map(|skill| (skill.name.clone(), skill)).collect();
+        let mut skills: Vec<Skill> = by_name.into_values().collect();
+        skills.sort_by_key(|skill| skill.manual);
+        skills
+    }
+}
+
+/// One that cannot be read is left out, with a warning.
+fn read_folder(folder: &Path, admit: impl FnMut(&Found) -> bool, warnings: &mut Vec<String>) -> Vec<Skill> {
     let wanted = |name: &str| is_skill_file(name) || (name.ends_with(".md") && !name.contains('/'));
-    let mut skills = BTreeMap::new();
-    for folder in folders {
-        for file in files::walk(&folder.path, NESTING, wanted, warnings) {
-            if folder.owner.as_ref().is_some_and(|owner| !trust.admit_file(&file.path, &file.resolved, owner)) {
-                continue;
-            }
-            match Skill::read(&file) {
-                Ok(skill) => skills.extend(skill.map(|skill| (skill.name.clone(), skill))),
-                Err(fault) => warnings.push(format!("A skill is left out. {fault}")),
-            }
+    let mut skills = Vec::new();
+    for file in files::walk(folder, NESTING, wanted, warnings).into_iter().filter(admit) {
+        match Skill::read(&file) {
+            Ok(skill) => skills.extend(skill),
+            Err(fault) => warnings.push(format!("A skill is left out. {fault}")),
         }
     }
-    skills.into_values().collect()
+    skills
 }

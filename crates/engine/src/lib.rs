@@ -11,6 +11,7 @@ mod dispatch;
 mod frame;
 mod gate;
 mod input;
+mod remote_skills;
 mod run;
 mod scope;
 mod sessions;

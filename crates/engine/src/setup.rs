@@ -46,7 +46,7 @@ impl Setup {
         self.built_in_tools.get_or_init(|| [self.shell.tools(), files::tools(), web::tools(&self.config)].concat())
     }
 
-    /// Files are read for each turn, so that a new AGENTS.md counts. URLs are fetched once.
+    /// Files are read for each turn, so that a new AGENTS.md counts. URLs are fetched once, and with them any remote skills.
     pub async fn instructions(&self) -> Vec<Instruction> {
         let fetch = async |url: &String| match web::fetch_text(url, INSTRUCTION_URL_TIMEOUT).await {
             Ok(text) => Some(Instruction { source: url.clone(), text }),
@@ -56,7 +56,10 @@ impl Setup {
             }
         };
         let fetches: Vec<_> = self.config.instruction_urls().iter().map(fetch).collect();
-        let all = async || futures::future::join_all(fetches).await.into_iter().flatten().collect();
+        let all = async || {
+let (fetched, warnings) = futures::join!(futures::future::join_all(fetches), crate::remote_skills::fetch(&self.config));
+warnings.into_iter().for_each(|text| self.bus.notice(None, Level::Warning, text));
+fetched.into_iter().flatten().collect() };
         [self.config.instructions(), self.fetched_instructions.get_or_init(all).await.clone()].concat()
     }
 

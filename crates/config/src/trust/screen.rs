@@ -33,7 +33,7 @@ impl Screen<'_> {
             ("formatter", "run formatters"),
             ("websearch", "send searches to a service"),
             ("snapshot", "turn off undo for commands"),
-            ("watcher", "hide paths from the file index"),
+            ("watcher", "leave paths out of undo"),
         ];
         let lists = self.trust.user_lists.clone().into_iter().map(|key| (key, "replace your list of providers"));
         for (key, effect) in whole.into_iter().chain(lists) {
