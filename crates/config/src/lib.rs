@@ -180,13 +180,18 @@ impl Config {
 
     /// The skills that a model may load, by name.
     pub fn skills(&self) -> &[Skill] {
-        let all = self.skills.all(); &all[..all.partition_point(|skill| !skill.manual)] }
+        let all = self.skills.all();
+        &all[..all.partition_point(|skill| !skill.manual)]
+    }
 
     /// Those too that only a person can invoke.
     pub fn all_skills(&self) -> impl Iterator<Item = &Skill> {
-        self.skills.all().iter() }
+        self.skills.all().iter()
+    }
 
-    pub fn skill_sources(&self) -> &[SkillSource] { &self.skills.sources }
+    pub fn skill_sources(&self) -> &[SkillSource] {
+        &self.skills.sources
+    }
 
     /// Takes in what has been fetched into the sources' folders since loading, and returns warnings. It works once.
     pub fn add_fetched_skills(&self) -> Vec<String> {

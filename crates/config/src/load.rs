@@ -48,9 +48,15 @@ pub(crate) fn load(environment: &Environment, directory: &Path, options: LoadOpt
 
     let settings: Settings = merged.settings.read()?;
     warnings.extend(unknown_keys(&settings, &merged.settings));
-    let references = ["reference", "references"].into_iter().filter_map(|key| merged.settings.get(key)?.entries().next());
-    warnings.extend(references.map(|(_, entry)| entry.error("`references` are not supported. Allow the folder under `external_directory`, or ask `scout`.").message));
-    let agents = Agents::new(&merged.agents); warnings.extend(agents.broken.values().map(|fault| fault.message.clone()));
+    let references =
+        ["reference", "references"].into_iter().filter_map(|key| merged.settings.get(key)?.entries().next());
+    warnings.extend(references.map(|(_, entry)| {
+        entry
+            .error("`references` are not supported. Allow the folder under `external_directory`, or ask `scout`.")
+            .message
+    }));
+    let agents = Agents::new(&merged.agents);
+    warnings.extend(agents.broken.values().map(|fault| fault.message.clone()));
     let commands = commands::commands(&merged.commands, &mut warnings);
 
     let skill_folders = skills::skill_folders(environment, &paths, &place, &folders, &settings.skills.paths);

@@ -80,9 +80,11 @@ impl Paths {
         })
     }
 
-    pub(crate) fn fetched_skills(&self) -> PathBuf { self.cache.join("skills") }
+    pub(crate) fn fetched_skills(&self) -> PathBuf {
+        self.cache.join("skills")
+    }
 
-/// Where the `scout` agent keeps its clones.
+    /// Where the `scout` agent keeps its clones.
     pub fn scout_cache(&self) -> PathBuf {
         self.cache.join("repos")
     }

@@ -8,8 +8,8 @@ use lanyard_protocol::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::files::{self, Found};
-use crate::rules::Blocks;
 use crate::places::{Environment, Paths, Place};
+use crate::rules::Blocks;
 use crate::sources::{Folder, Scope};
 use crate::syntax::{Markdown, parse_markdown};
 use crate::trust::Trust;
@@ -133,11 +133,14 @@ impl Skills {
     ) -> Self {
         let mut local = Vec::new();
         for folder in folders {
-            let admit = |file: &Found| folder.owner.as_ref().is_none_or(|owner| trust.admit_file(&file.path, &file.resolved, owner));
+            let admit = |file: &Found| {
+                folder.owner.as_ref().is_none_or(|owner| trust.admit_file(&file.path, &file.resolved, owner))
+            };
             local.extend(read_folder(&folder.path, admit, warnings));
         }
-        let source = |url: &String| {
-            SkillSource { url: url.clone(), folder: paths.fetched_skills().join(&blake3::hash(url.as_bytes()).to_hex()[..16]) }
+        let source = |url: &String| SkillSource {
+            url: url.clone(),
+            folder: paths.fetched_skills().join(&blake3::hash(url.as_bytes()).to_hex()[..16]),
         };
         let sources = urls.iter().map(source).collect();
         let mut skills = Self { sources, local, blocks, loaded: Vec::new(), refreshed: OnceLock::new() };
@@ -157,7 +160,8 @@ impl Skills {
     /// Of two with one name the later wins, and fetched ones come first.
     fn with_fetched(&self, warnings: &mut Vec<String>) -> Vec<Skill> {
         let fetched = self.sources.iter().flat_map(|source| read_folder(&source.folder, |_| true, warnings));
-        let allowed = fetched.chain(self.local.iter().cloned()).filter(|skill| self.blocks.allows("skill.use", &skill.name));
+        let allowed =
+            fetched.chain(self.local.iter().cloned()).filter(|skill| self.blocks.allows("skill.use", &skill.name));
         let by_name: BTreeMap<String, Skill> = allowed.map(|skill| (skill.name.clone(), skill)).collect();
         let mut skills: Vec<Skill> = by_name.into_values().collect();
         skills.sort_by_key(|skill| skill.manual);

@@ -45,7 +45,8 @@ pub async fn fetch(config: &Config) -> Vec<String> {
 async fn update(source: &SkillSource) -> Result<Vec<String>, String> {
     let base = source.url.trim_end_matches('/');
     let index = fetch_bytes(&format!("{base}/index.json"), TIMEOUT).await?;
-    let index: Index = serde_json::from_slice(&index).map_err(|fault| format!("Its index.json is not valid: {fault}."))?;
+    let index: Index =
+        serde_json::from_slice(&index).map_err(|fault| format!("Its index.json is not valid: {fault}."))?;
     for cached in std::fs::read_dir(&source.folder).into_iter().flatten().flatten() {
         if index.skills.iter().all(|entry| *entry.name != cached.file_name()) {
             // If this fails, a withdrawn skill stays until the next start.
@@ -54,13 +55,17 @@ async fn update(source: &SkillSource) -> Result<Vec<String>, String> {
     }
     let mut faults = Vec::new();
     for entry in &index.skills {
-        faults.extend(update_skill(base, &source.folder, entry).await.err().map(|fault| format!("`{}`: {fault}", entry.name)));
+        faults.extend(
+            update_skill(base, &source.folder, entry).await.err().map(|fault| format!("`{}`: {fault}", entry.name)),
+        );
     }
     Ok(faults)
 }
 
 async fn update_skill(base: &str, cache: &Path, entry: &Entry) -> Result<(), String> {
-    let stays_inside = |name: &String| !name.is_empty() && Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
+    let stays_inside = |name: &String| {
+        !name.is_empty() && Path::new(name).components().all(|part| matches!(part, Component::Normal(_)))
+    };
     if !entry.files.iter().chain([&entry.name]).all(stays_inside) || entry.name.contains('/') {
         return Err("It names a file outside its own folder.".into());
     }
@@ -77,5 +82,7 @@ async fn update_skill(base: &str, cache: &Path, entry: &Entry) -> Result<(), Str
     let contents = try_join_all(fetches).await?;
     let _ = std::fs::remove_dir_all(&folder);
     let mut files = entry.files.iter().map(String::as_str).zip(&contents).chain([(STAMP, &stamp)]);
-    files.try_for_each(|(name, bytes)| write_private(&folder.join(name), bytes)).map_err(|fault| format!("Cannot save it: {fault}."))
+    files
+        .try_for_each(|(name, bytes)| write_private(&folder.join(name), bytes))
+        .map_err(|fault| format!("Cannot save it: {fault}."))
 }

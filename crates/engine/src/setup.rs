@@ -57,9 +57,11 @@ impl Setup {
         };
         let fetches: Vec<_> = self.config.instruction_urls().iter().map(fetch).collect();
         let all = async || {
-let (fetched, warnings) = futures::join!(futures::future::join_all(fetches), crate::remote_skills::fetch(&self.config));
-warnings.into_iter().for_each(|text| self.bus.notice(None, Level::Warning, text));
-fetched.into_iter().flatten().collect() };
+            let (fetched, warnings) =
+                futures::join!(futures::future::join_all(fetches), crate::remote_skills::fetch(&self.config));
+            warnings.into_iter().for_each(|text| self.bus.notice(None, Level::Warning, text));
+            fetched.into_iter().flatten().collect()
+        };
         [self.config.instructions(), self.fetched_instructions.get_or_init(all).await.clone()].concat()
     }
 

@@ -25,10 +25,11 @@ pub fn tools(config: &Config) -> Vec<Arc<dyn Tool>> {
 
 /// The text at a URL that the user's config names.
 pub async fn fetch_text(url: &str, limit: Duration) -> Result<String, String> {
-Ok(encoding_rs::UTF_8.decode(&fetch_bytes(url, limit).await?).0.into_owned())
+    Ok(encoding_rs::UTF_8.decode(&fetch_bytes(url, limit).await?).0.into_owned())
 }
 
-pub async fn fetch_bytes(url: &str, limit: Duration) -> Result<Vec<u8>, String> { let client = lanyard_model::http_client().map_err(|error| error.message)?;
+pub async fn fetch_bytes(url: &str, limit: Duration) -> Result<Vec<u8>, String> {
+    let client = lanyard_model::http_client().map_err(|error| error.message)?;
     let response = client.get(url).timeout(limit).send().await.and_then(Response::error_for_status);
     read_body(response.map_err(describe)?).await
 }
