@@ -189,6 +189,9 @@ pub struct ToolDetail {
     /// The session of the subagent that the call started.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub child: Option<SessionId>,
+    /// What the fence stopped or undid, or a snapshot missed. The output ends with these too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cautions: Vec<String>,
     /// Files whose whole content the model knows after this call, with a hash of that content.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub seen: Vec<(String, String)>,

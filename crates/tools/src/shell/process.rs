@@ -82,13 +82,14 @@ pub async fn run(shell: &Arc<Shell>, request: Request, context: &Context) -> Out
     let (process, report) = process.check(shell, watch, text.clone(), context).await;
 
     let mut notes = Vec::from_iter(ending.note());
-    notes.extend(report.notes);
+    notes.extend(report.notes.iter().cloned());
     if let Some(process) = process.filter(|_| !is_over) {
         let id = shell.jobs.adopt(shell, process, line, None, context);
         notes.push(format!("It left processes running, which are now job {id}."));
     }
     let mut output = Output::text(with_notes(text, &notes));
     output.bounded = true;
+    output.detail.cautions = report.notes;
     match ending {
         Ending::Exited(code) => output.detail.exit = Some(code),
         Ending::TimedOut(_) | Ending::Stopped => output.failed = true,
