@@ -43,6 +43,8 @@ enum Command {
     Completion(commands::completion::Args),
     /// Make the config's JSON Schema, or man pages
     Generate(commands::generate::Args),
+    /// Show what the fence enforces on this machine, and how to get the rest
+    Doctor(commands::doctor::Args),
 }
 
 impl Cli {
@@ -66,6 +68,7 @@ impl Cli {
             Command::Debug(args) => commands::debug::run(args).await,
             Command::Completion(args) => commands::completion::run(args).await,
             Command::Generate(args) => commands::generate::run(args).await,
+            Command::Doctor(args) => commands::doctor::run(args).await,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! What the tests of the real binary share: a scripted model, a throw-away world and a terminal.
 
+pub mod fence;
 pub mod model;
 mod terminal;
 mod world;

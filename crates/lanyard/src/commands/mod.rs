@@ -5,6 +5,7 @@ pub mod auth;
 pub mod completion;
 pub mod debug;
 pub mod dial;
+pub mod doctor;
 pub mod generate;
 pub mod mcp;
 pub mod models;
