@@ -35,6 +35,12 @@ enum Command {
     Auth(commands::auth::Args),
     /// Add, check and log in to MCP servers
     Mcp(commands::mcp::Args),
+    /// Serve OpenCode's HTTP API, for scripts and plugins
+    Serve(commands::serve::Args),
+    /// Open the interface on a running server
+    Attach(commands::attach::Args),
+    /// Be an editor's agent, over the Agent Client Protocol
+    Acp(commands::acp::Args),
     /// Give, show or revoke trust in a project's config
     Trust(commands::trust::Args),
     /// Show the config as it was understood
@@ -50,7 +56,7 @@ enum Command {
 impl Cli {
     /// One thread starts faster, so only a server takes more.
     pub fn serves_many(&self) -> bool {
-        false
+        matches!(self.command, Some(Command::Serve(_)))
     }
 
     pub async fn run(self) -> Result<Exit> {
@@ -64,6 +70,9 @@ impl Cli {
             Command::Models(args) => commands::models::run(args).await,
             Command::Auth(args) => commands::auth::run(args).await,
             Command::Mcp(args) => commands::mcp::run(args).await,
+            Command::Serve(args) => commands::serve::run(args).await,
+            Command::Attach(args) => commands::attach::run(args).await,
+            Command::Acp(args) => commands::acp::run(args).await,
             Command::Trust(args) => commands::trust::run(args).await,
             Command::Debug(args) => commands::debug::run(args).await,
             Command::Completion(args) => commands::completion::run(args).await,

@@ -7,6 +7,7 @@ mod exit;
 mod open;
 mod plugins;
 mod print;
+mod serving;
 mod signals;
 
 use std::process::ExitCode;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use lanyard_engine::Engine;
-use lanyard_protocol::{Error, ErrorKind, Result, Rung};
+use lanyard_protocol::{Error, ErrorKind, Project, Result, Rung};
 
 use crate::print;
 
@@ -30,6 +30,17 @@ impl ProjectFlags {
             plugin_api: Some(crate::plugins::api),
             ..Default::default()
         })
+    }
+}
+
+/// What a front end with nobody to ask says about a project's config.
+pub fn warn_about(project: &Project) {
+    project.warnings.iter().for_each(|warning| print::warning(warning));
+    if !project.untrusted.is_empty() {
+        let skipped = project.untrusted.join("\n  ");
+        print::warning(&format!(
+            "This project is not trusted, so these are skipped (`lanyard trust` or --trust turns them on):\n  {skipped}"
+        ));
     }
 }
 

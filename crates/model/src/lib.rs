@@ -22,7 +22,7 @@ mod recent;
 mod repair;
 
 pub use access::Login;
-pub use http::{http_client, http_client_builder};
+pub use http::{client_for, http_client, http_client_builder};
 pub use model::{Completion, Failure, Model, Progress, Request};
 pub use models::{Models, Setup};
 

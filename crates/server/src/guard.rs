@@ -124,7 +124,7 @@ impl Guard {
     }
 }
 
-pub fn names_loopback(host: &str) -> bool {
+fn names_loopback(host: &str) -> bool {
     let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
     host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
 }

@@ -30,8 +30,9 @@ use crate::{Engines, Host, Login, Peer};
 const USUAL_PORT: u16 = 4096;
 const MAX_CONNECTIONS: usize = 1024;
 const MAX_HEAD_BYTES: usize = 64 * 1024;
-/// How long a connection may take to send a request's head, or stay unused.
-const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a connection may take to send a request's head, or stay unused. It is longer than clients
+/// keep an unused one, so that they do not send on one that is being closed.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Options {
     pub hostname: String,

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt};
@@ -14,7 +13,6 @@ use tokio_util::io::StreamReader;
 use url::Url;
 
 use crate::Login;
-use crate::guard::names_loopback;
 use crate::routes::events::HEARTBEAT;
 use crate::routes::native::{COMMAND_PATH, EVENTS_PATH};
 
@@ -26,18 +24,19 @@ struct Remote {
 }
 
 /// `directory` is a path on the server; without one the server's own is used. Nothing is sent yet.
-pub fn connect(http: reqwest::ClientBuilder, url: &str, login: Login, directory: Option<&Path>) -> Result<Client> {
+pub fn connect(
+    url: &str,
+    login: Login,
+    directory: Option<&Path>,
+    client_for: fn(&Url) -> Result<reqwest::Client>,
+) -> Result<Client> {
     let invalid = || {
         Error::new(ErrorKind::Invalid, format!("`{url}` is not a server's address. Write it as http://localhost:4096."))
     };
     let whole = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
     let base = Url::parse(&whole).ok().filter(|base| matches!(base.scheme(), "http" | "https")).ok_or_else(invalid)?;
-    let http = if base.host_str().is_some_and(names_loopback) { http.no_proxy() } else { http };
-    // The server closes a connection that has been unused for 30 seconds.
-    let http = http.pool_idle_timeout(Duration::from_secs(20)).redirect(reqwest::redirect::Policy::none()).build();
-    let http = http.map_err(|error| Error::new(ErrorKind::Internal, error))?;
     let directory = directory.map(|directory| directory.to_string_lossy().into_owned());
-    Ok(Client(Arc::new(Remote { http, base, login, directory })))
+    Ok(Client(Arc::new(Remote { http: client_for(&base)?, base, login, directory })))
 }
 
 impl Backend for Remote {

@@ -1,6 +1,8 @@
 //! One file for each subcommand.
 
+pub mod acp;
 pub mod agent;
+pub mod attach;
 pub mod auth;
 pub mod completion;
 pub mod debug;
@@ -11,6 +13,7 @@ pub mod mcp;
 pub mod models;
 pub mod policy;
 pub mod run;
+pub mod serve;
 pub mod tour;
 pub mod trust;
 pub mod tui;

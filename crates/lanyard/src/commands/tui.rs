@@ -8,6 +8,7 @@ use lanyard_tui::{Options, Resume, Start, ThemeFiles};
 
 use crate::exit::Exit;
 use crate::open::{ProjectFlags, confirm_rung};
+use crate::serving::{NetworkFlags, Pool};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -15,6 +16,8 @@ pub struct Args {
     directory: Option<PathBuf>,
     #[command(flatten)]
     opening: Opening,
+    #[command(flatten)]
+    network: NetworkFlags,
     #[command(flatten)]
     project: ProjectFlags,
 }
@@ -66,11 +69,13 @@ impl Opening {
 
 pub async fn run(args: Args) -> Result<Exit> {
     let folder = args.directory.iter().filter_map(|folder| shlex::try_quote(folder.to_str()?).ok());
-    let start = args.opening.start(["lanyard".into()].into_iter().chain(folder).collect::<Vec<_>>().join(" "))?;
+    let mut start = args.opening.start(["lanyard".into()].into_iter().chain(folder).collect::<Vec<_>>().join(" "))?;
     let engine = args.project.open(args.directory.as_deref())?;
     start.agent.iter().try_for_each(|name| engine.config().agent(name).map(drop))?;
+    let pool = Pool::new(engine.clone(), args.project);
+    start.address = args.network.serve_beside(&engine, &pool).await?;
     let result = open(engine.client(), &engine.config().place.directory, start).await;
-    engine.shutdown().await;
+    pool.shutdown().await;
     result
 }
 

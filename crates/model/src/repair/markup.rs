@@ -28,7 +28,7 @@ pub fn extract_calls(blocks: &mut Vec<Written>, tools: &[ToolSpec]) {
     };
     if let Some((start, calls)) = found {
         last.text.truncate(last.text[..start].trim_end().len());
-        
+
         blocks.extend(calls);
     }
 }

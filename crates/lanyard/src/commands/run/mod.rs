@@ -13,8 +13,9 @@ use lanyard_protocol::command::{
 use lanyard_protocol::{Answerer, Budget, Client, Error, ErrorKind, Event, ModelRef, Outcome, Result, Rung, SessionId};
 
 use self::report::Report;
+use super::attach::LoginFlags;
 use crate::exit::Exit;
-use crate::open::{ProjectFlags, confirm_rung};
+use crate::open::{ProjectFlags, confirm_rung, warn_about};
 use crate::print::{self, Format};
 use crate::signals;
 
@@ -76,6 +77,11 @@ pub struct Args {
     /// Show the model's reasoning
     #[arg(long)]
     thinking: bool,
+    /// Run on the server at this address
+    #[arg(long, value_name = "URL", conflicts_with_all = ["trust", "pure"])]
+    attach: Option<String>,
+    #[command(flatten)]
+    login: LoginFlags,
     #[command(flatten)]
     project: ProjectFlags,
 }
@@ -83,6 +89,9 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<Exit> {
     confirm_rung(args.rung)?;
     let input = args.input().await?;
+    if let Some(url) = &args.attach {
+        return converse(&args.login.connect(url, args.dir.as_deref())?, input, &args).await;
+    }
     let engine = args.project.open(args.dir.as_deref())?;
     let result = converse(&engine.client(), input, &args).await;
     engine.shutdown().await;
@@ -92,13 +101,7 @@ pub async fn run(args: Args) -> Result<Exit> {
 async fn converse(client: &Client, input: Input, args: &Args) -> Result<Exit> {
     let options = args.prompt_options()?;
     let project = client.call(Describe {}).await?;
-    project.warnings.iter().for_each(|warning| print::warning(warning));
-    if !project.untrusted.is_empty() {
-        let skipped = project.untrusted.join("\n  ");
-        print::warning(&format!(
-            "This project is not trusted, so these are skipped (`lanyard trust` or --trust turns them on):\n  {skipped}"
-        ));
-    }
+    warn_about(&project);
     let session = args.session(client).await?;
     let mut report = Report::new(project, session.clone(), args.format, args.thinking);
     let mut events = client.subscribe().await?;

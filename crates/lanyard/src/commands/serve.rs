@@ -1,0 +1,58 @@
+//! `lanyard serve`: the HTTP API, with no interface.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use lanyard_protocol::Result;
+use lanyard_protocol::command::Describe;
+
+use crate::exit::Exit;
+use crate::open::{ProjectFlags, warn_about};
+use crate::print;
+use crate::serving::{AccessLog, NetworkFlags, Pool};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    network: NetworkFlags,
+    /// Log every request on stderr, not only those that are refused or come from other machines
+    #[arg(long)]
+    print_logs: bool,
+    /// OpenCode's SDK passes this on from its config.
+    #[arg(long, hide = true)]
+    log_level: Option<String>,
+    #[command(flatten)]
+    project: ProjectFlags,
+}
+
+pub async fn run(args: Args) -> Result<Exit> {
+    let engine = args.project.open(None)?;
+    let log_requests = args.print_logs || args.log_level.is_some_and(|level| level.eq_ignore_ascii_case("debug"));
+    let listener = args.network.bind(&engine.config().place.directory, log_requests).await?;
+    let mut signals = crate::signals::stop_requests();
+    warn_about(&engine.client().call(Describe {}).await?);
+    if let Some(password) = listener.generated_password() {
+        print::note(
+            "OPENCODE_SERVER_PASSWORD is not set. Clients that cannot be verified as your own programs need this",
+        );
+        print::note(&format!("password: {password}"));
+    }
+    print::line(format!("{} server listening on http://{}", invoked_as(), listener.address()));
+
+    let pool = Pool::new(engine, args.project);
+    tokio::select! {
+        never = listener.serve(pool.clone(), Arc::new(AccessLog::Stderr)) => match never {},
+        _ = signals.next() => {}
+    }
+    tokio::select! {
+        () = pool.shutdown() => Ok(Exit::Success),
+        _ = signals.next() => Ok(Exit::Interrupted),
+    }
+}
+
+/// OpenCode's SDK starts a program named `opencode`, and waits for a line that begins with that name.
+fn invoked_as() -> &'static str {
+    let is_linked = std::env::args_os().next().is_some_and(|program| Path::new(&program).ends_with("opencode"));
+    if is_linked { "opencode" } else { "lanyard" }
+}
