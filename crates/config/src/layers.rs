@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use lanyard_policy::Disk;
 use lanyard_protocol::{Origin, Result};
 
 use crate::agents::AgentEntries;
-use crate::files::{self, Found};
+use crate::files::{self, Found, RealDisk};
 use crate::sources::{Folder, Scope, Source};
 use crate::substitute::Filler;
 use crate::syntax::{self, Data, Markdown, Node};
@@ -39,6 +40,8 @@ pub(crate) struct Loader<'a> {
     /// Leaves out plugins and custom tools.
     pub pure: bool,
     pub warnings: &'a mut Vec<String>,
+/// The files that define something, with links resolved.
+pub read: Vec<PathBuf>,
 }
 
 impl Loader<'_> {
@@ -72,7 +75,8 @@ impl Loader<'_> {
                 node.map(|node| key.map_or_else(|| node.clone(), |key| node.map_here([(key, node.clone())])))
             }
         };
-        node.map(|node| self.json(node, source.scope())).transpose()
+        if let Some(Origin::File { path, .. }) = node.as_ref().map(|node| &node.origin) { self.read.push(RealDisk.resolve(path)); }
+node.map(|node| self.json(node, source.scope())).transpose()
     }
 
     fn json(&mut self, node: Node, scope: Scope) -> Result<Layer> {
@@ -147,7 +151,9 @@ impl Loader<'_> {
     /// The files in both `kind` and its plural.
     fn find(&mut self, folder: &Folder, kind: &str, depth: usize, wanted: fn(&str) -> bool) -> Vec<Found> {
         let names = [kind.to_owned(), format!("{kind}s")];
-        names.iter().flat_map(|name| files::walk(&folder.path.join(name), depth, wanted, self.warnings)).collect()
+        let found: Vec<Found> = names.iter().flat_map(|name| files::walk(&folder.path.join(name), depth, wanted, self.warnings)).collect();
+self.read.extend(found.iter().map(|file| file.resolved.clone()));
+found
     }
 
     fn markdown_files(&mut self, folder: &Folder, kind: &str, depth: usize) -> Vec<Found> {

@@ -12,10 +12,10 @@ mod extensions;
 mod files;
 mod instructions;
 mod layers;
+mod layout;
 mod load;
-mod loosening;
 mod places;
-mod rulebook;
+mod policies;
 mod rules;
 mod schema;
 mod settings;
@@ -27,6 +27,7 @@ mod substitute;
 mod syntax;
 mod trust;
 mod tui;
+mod warnings;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -101,7 +102,7 @@ pub struct Config {
     broken_agents: BTreeMap<String, Error>,
     skills: skills::Skills,
     instructions: instructions::Instructions,
-    policies: rulebook::Policies,
+    policies: policies::Policies,
     trust: trust::Trust,
     key_files: Vec<PathBuf>,
     merged: syntax::Node,
@@ -251,7 +252,7 @@ impl Config {
             return Err(Error::new(ErrorKind::Conflict, message));
         }
         whole.trust.record(&self.place)?;
-        rulebook::release_hold(&self.place)
+        policies::release_hold(&self.place)
     }
 
     /// For when a command has changed governing files: the rules as loaded stay a limit until trust is given again.

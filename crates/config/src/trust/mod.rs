@@ -68,16 +68,14 @@ impl Trust {
 
     /// Whether the part with this content may take effect. `lines` says what it does.
     pub fn admit(&mut self, content: &Content, lines: impl FnOnce() -> Vec<String>) -> bool {
-        let digest = content.digest();
-        let trusted = self.covers(&digest);
-        if self.met.insert(digest) {
+        let trusted = self.covers(content);
+if self.met.insert(content.digest()) {
             self.parts.push(Part { lines: lines(), trusted });
         }
         trusted
     }
 
-    fn covers(&self, digest: &str) -> bool {
-        self.everything || self.recorded.contains(digest)
+    pub fn covers(&self, content: &Content) -> bool { self.everything || self.recorded.contains(&content.digest())
     }
 
     /// Whether a file that the project supplies may be read. `owner` is the folder that supplies it.
@@ -93,7 +91,7 @@ impl Trust {
     /// The same, for files that are met after loading.
     pub fn allows_file(&self, path: &Path, owner: &Path) -> bool {
         let resolved = RealDisk.resolve(path);
-        self.is_own(&resolved, owner) || self.covers(&Content::of_file(path, &resolved).digest())
+        self.is_own(&resolved, owner) || self.covers(&Content::of_file(path, &resolved))
     }
 
     /// Inside the project, and neither gated, nor git's, nor kept from agents by the user.

@@ -263,3 +263,25 @@ fn the_interfaces_files_come_in_order_and_a_broken_one_is_left_out() {
     assert_has(&found.warnings.concat(), "tui.json:1");
     assert_eq!(TuiFiles::read_theme(&found.themes["sea"]).unwrap(), json!({"from": "project"}));
 }
+
+#[test]
+fn what_was_loaded_governs_under_any_name_and_keys_stay_secret() {
+    let user = json!({"permission": "allow", "plugin": ["~/dev/gate.js"], "provider": {"p": {"options": {"apiKey": "{file:~/key}"}}}});
+    let setup = Setup::new();
+    setup.json("~/dotfiles/main", user).write("~/key", "k").write("team/rules", "{}").write("team/agents/a.md", "A");
+    setup.link(USER, setup.path("~/dotfiles/main")).link("opencode.json", "team/rules").link(".opencode/agents", "../team/agents");
+    let config = setup.load();
+    for call in ["edit ~/dotfiles/main", "edit ~/dev/gate.js", "edit team/rules", "edit team/agents/a.md", "read ~/key"] {
+        assert_eq!(effect(&config, "build", call), Ask, "{call}");
+    }
+    assert_eq!(["edit team/notes", "edit ~/dotfiles/other"].map(|call| effect(&config, "build", call)), [Allow, Allow]);
+}
+
+#[test]
+fn config_that_only_opencode_would_apply_is_reported() {
+    let setup = Setup::with(json!({"references": {"docs": "../docs"}}), json!({"reference": {}}));
+    setup.json("~/.local/share/opencode/auth.json", json!({"https://example.test": {"type": "wellknown"}}));
+    let [references, login] = &setup.load().warnings[..] else { panic!() };
+    assert_has(references, "`references` is not supported");
+    assert_has(login, "`wellknown`");
+}

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use lanyard_policy::{ACTIONS, Access, Layout, Policy, normalize, wildcard};
 use lanyard_protocol::{Effect, Rule};
 
-use crate::rulebook::RuleBook;
+use super::RuleBook;
 
 const LINE_LIMIT: usize = 12;
 
@@ -19,27 +19,29 @@ pub(crate) fn loosenings(layout: &Arc<Layout>, earlier: &RuleBook, later: &RuleB
     for (switch, was, is) in [("the fence", earlier.fence, later.fence), ("the guards", earlier.guards, later.guards)] {
         lines.extend((was && !is).then(|| format!("turn off {switch}")));
     }
-    let known: HashSet<_> = earlier.shared.iter().map(meaning).collect();
-    let added_shared: Vec<&Rule> = later.shared.iter().filter(|rule| !known.contains(&meaning(rule))).collect();
-    let is_default_plain = earlier.default_agent == "build" && earlier.agents.get("build").is_some_and(Vec::is_empty);
+    let added_shared = openings(&earlier.shared, &later.shared);
+    let keeps_shared = keeps(&earlier.shared, &later.shared) && keeps(&earlier.blocks, &later.blocks);
+    let is_default_plain =
+        earlier.default_agent == "build" && earlier.agents.get("build").is_some_and(Vec::is_empty);
 
     for (agent, own) in &later.agents {
         // Top-level rules are tried on the main agents only, or each would be reported many times.
         let is_main = agent == "build" || *agent == later.default_agent;
         let before = earlier.agents.get(agent);
-        let own_added = own.iter().filter(|rule| before.is_none_or(|before| !before.contains(rule)));
-        let added = own_added.chain(added_shared.iter().copied().filter(|_| is_main));
-        let openings: Vec<&Rule> = added.filter(|rule| rule.effect != Effect::Deny).collect();
-        let has_lost_rules = before.map_or(!is_default_plain, |before| !own.starts_with(before));
-        if openings.is_empty() && !is_main && !has_lost_rules {
-            continue;
-        }
-        let policy = later.policy(layout, agent);
+        let mut openings = openings(before.map_or(&[], Vec::as_slice), own);
+        openings.extend(added_shared.iter().filter(|_| is_main));
+        let mut policy = None;
         let mut reported = HashSet::new();
         for counterpart in earlier.counterparts(agent, later) {
+            let keeps_own = if counterpart == agent { before.is_some_and(|before| keeps(before, own)) } else { is_default_plain };
+            let has_lost_rules = !keeps_own || (is_main && !keeps_shared);
+            if openings.is_empty() && !has_lost_rules {
+                continue;
+            }
+            let policy = policy.get_or_insert_with(|| later.policy(layout, agent));
             let limit = earlier.policy(layout, counterpart);
-            for (action, example) in examples(&limit.rules(), &openings, is_main || has_lost_rules) {
-                let (was, is) = (effect(&limit, &action, &example), effect(&policy, &action, &example));
+            for (action, example) in examples(&[limit.rules(), earlier.blocks.clone()].concat(), &openings, has_lost_rules) {
+                let (was, is) = (effect(&limit, &action, &example), effect(policy, &action, &example));
                 if is < was && reported.insert(action.clone()) {
                     lines.push(format!("loosen the rules of `{agent}`: {action} {example:?} goes from {was} to {is}"));
                 }
@@ -52,6 +54,18 @@ pub(crate) fn loosenings(layout: &Arc<Layout>, earlier: &RuleBook, later: &RuleB
         }
     }
     lines
+}
+
+/// The rules that `later` adds, other than denies.
+fn openings<'a>(earlier: &[Rule], later: &'a [Rule]) -> Vec<&'a Rule> {
+    let mut known: HashSet<_> = earlier.iter().map(meaning).collect();
+    later.iter().filter(|rule| !known.remove(&meaning(rule)) && rule.effect != Effect::Deny).collect()
+}
+
+/// Whether `later` has all of `earlier`, in the same order.
+fn keeps(earlier: &[Rule], later: &[Rule]) -> bool {
+    let mut remaining = later.iter().map(meaning);
+    earlier.iter().all(|rule| remaining.any(|found| found == meaning(rule)))
 }
 
 fn meaning(rule: &Rule) -> (&str, &str, Effect) {
