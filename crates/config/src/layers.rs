@@ -40,8 +40,8 @@ pub(crate) struct Loader<'a> {
     /// Leaves out plugins and custom tools.
     pub pure: bool,
     pub warnings: &'a mut Vec<String>,
-/// The files that define something, with links resolved.
-pub read: Vec<PathBuf>,
+    /// The files that define something, with links resolved.
+    pub read: Vec<PathBuf>,
 }
 
 impl Loader<'_> {
@@ -75,8 +75,10 @@ impl Loader<'_> {
                 node.map(|node| key.map_or_else(|| node.clone(), |key| node.map_here([(key, node.clone())])))
             }
         };
-        if let Some(Origin::File { path, .. }) = node.as_ref().map(|node| &node.origin) { self.read.push(RealDisk.resolve(path)); }
-node.map(|node| self.json(node, source.scope())).transpose()
+        if let Some(Origin::File { path, .. }) = node.as_ref().map(|node| &node.origin) {
+            self.read.push(RealDisk.resolve(path));
+        }
+        node.map(|node| self.json(node, source.scope())).transpose()
     }
 
     fn json(&mut self, node: Node, scope: Scope) -> Result<Layer> {
@@ -151,9 +153,10 @@ node.map(|node| self.json(node, source.scope())).transpose()
     /// The files in both `kind` and its plural.
     fn find(&mut self, folder: &Folder, kind: &str, depth: usize, wanted: fn(&str) -> bool) -> Vec<Found> {
         let names = [kind.to_owned(), format!("{kind}s")];
-        let found: Vec<Found> = names.iter().flat_map(|name| files::walk(&folder.path.join(name), depth, wanted, self.warnings)).collect();
-self.read.extend(found.iter().map(|file| file.resolved.clone()));
-found
+        let found: Vec<Found> =
+            names.iter().flat_map(|name| files::walk(&folder.path.join(name), depth, wanted, self.warnings)).collect();
+        self.read.extend(found.iter().map(|file| file.resolved.clone()));
+        found
     }
 
     fn markdown_files(&mut self, folder: &Folder, kind: &str, depth: usize) -> Vec<Found> {

@@ -35,7 +35,13 @@ pub(crate) fn new(environment: &Environment, paths: &Paths, place: &Place, folde
 }
 
 /// A file that was loaded governs agents wherever it lies: a link may lead to any name, in any folder.
-pub(crate) fn add_loaded(layout: &mut Layout, read: Vec<PathBuf>, plugins: &[Plugin], keys: &[PathBuf], skills: &Skills) {
+pub(crate) fn add_loaded(
+    layout: &mut Layout,
+    read: Vec<PathBuf>,
+    plugins: &[Plugin],
+    keys: &[PathBuf],
+    skills: &Skills,
+) {
     let modules = plugins.iter().filter_map(|plugin| match &plugin.source {
         PluginSource::File(path) => Some(RealDisk.resolve(path)).filter(|path| !layout.root.starts_with(path)),
         PluginSource::Package(_) => None,
@@ -45,7 +51,8 @@ pub(crate) fn add_loaded(layout: &mut Layout, read: Vec<PathBuf>, plugins: &[Plu
     layout.secrets.extend(keys.iter().map(|path| RealDisk.resolve(path)));
 
     // Only a folder with a SKILL.md is the skill's own, so that its other files may be read unasked.
-    let folders = skills.all().iter().filter(|skill| skill.path.ends_with("SKILL.md")).filter_map(|skill| skill.path.parent());
+    let folders =
+        skills.all().iter().filter(|skill| skill.path.ends_with("SKILL.md")).filter_map(|skill| skill.path.parent());
     let outside = folders.filter(|folder| !folder.starts_with(&layout.root) && !layout.home.starts_with(folder));
     layout.not_external.extend(outside.map(PathBuf::from));
     layout.not_external.extend(skills.sources.iter().map(|source| RealDisk.resolve(&source.folder)));

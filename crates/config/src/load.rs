@@ -36,29 +36,31 @@ pub(crate) fn load(environment: &Environment, directory: &Path, options: LoadOpt
     let mut loader = Loader { filler, trust: &mut trust, pure, warnings: &mut warnings, read: Vec::new() };
     let layers = loader.layers(&sources::sources(environment, &paths, &place, &folders))?;
     let files_read = loader.read;
-let key_files = layout::key_files(&layers, &filler);
+    let key_files = layout::key_files(&layers, &filler);
     let blocks = Blocks::read(&layers)?;
     let project_limit = project_limit(&layers, &mut trust)?;
     let merged = Merged::new(layers);
 
     let settings: Settings = merged.settings.read()?;
     warnings.extend(warnings::passed_over(&settings, &merged.settings, &paths));
-let agents = Agents::new(&merged.agents);
+    let agents = Agents::new(&merged.agents);
     warnings.extend(agents.broken.values().map(|fault| fault.message.clone()));
     let commands = commands::commands(&merged.commands, &mut warnings);
 
     let skill_folders = skills::skill_folders(environment, &paths, &place, &folders, &settings.skills.paths);
     let skills = Skills::find(&skill_folders, &settings.skills.urls, &paths, blocks.clone(), &mut trust, &mut warnings);
-    
+
     let instructions = Instructions::new(environment, &paths, &place, settings.instructions);
     instructions.check(&mut trust, &mut warnings);
 
     let plugins = plugins(&merged.settings, &filler, &blocks)?;
-layout::add_loaded(&mut layout, files_read, &plugins, &key_files, &skills);
-let book = RuleBook::new(&merged.settings, &agents, blocks.tool_limit())?;
+    layout::add_loaded(&mut layout, files_read, &plugins, &key_files, &skills);
+    let book = RuleBook::new(&merged.settings, &agents, blocks.tool_limit())?;
     let mut policies = Policies::new(Arc::new(layout), book);
-if let Some(limit) = project_limit { policies.hold_to_user(limit, &mut trust); }
-let held = if options.trust { Vec::new() } else { policies.hold_to_saved(&place)? };
+    if let Some(limit) = project_limit {
+        policies.hold_to_user(limit, &mut trust);
+    }
+    let held = if options.trust { Vec::new() } else { policies.hold_to_saved(&place)? };
 
     let searches = ["EXA", "PARALLEL"].into_iter().find(|name| environment.is_on(&format!("OPENCODE_ENABLE_{name}")));
     let by_variable = searches.map(|name| WebSearch { provider: Some(name.to_lowercase()), ..WebSearch::default() });

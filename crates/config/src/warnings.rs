@@ -19,7 +19,8 @@ pub(crate) fn passed_over(settings: &Settings, merged: &Node, paths: &Paths) -> 
         if matches!(key, "reference" | "references") && value.entries().next().is_some() {
             let advice = "Allow a folder under `external_directory`, or ask `scout` about a repository.";
             warnings.push(value.error(format!("`{key}` is not supported. {advice}")));
-        } else if !READ_APART.contains(&key) && !schema::PASSED_OVER.contains(&key) && !key.starts_with(['$', '_', '/']) {
+        } else if !READ_APART.contains(&key) && !schema::PASSED_OVER.contains(&key) && !key.starts_with(['$', '_', '/'])
+        {
             let advice = suggestion(key, schema::KEYS.iter().map(String::as_str));
             warnings.push(value.error(format!("`{key}` is not a setting, and is ignored.{advice}")));
         }
@@ -36,7 +37,10 @@ pub(crate) fn passed_over(settings: &Settings, merged: &Node, paths: &Paths) -> 
 pub(crate) fn ineffective_denies(config: &Config) -> Vec<String> {
     let book = &config.policies.book;
     let denies = |rules: &[Rule]| rules.iter().any(|rule| rule.effect == Effect::Deny);
-    let concerned = config.agents.iter().filter(|agent| denies(&agent.rules) || (agent.name == book.default_agent && denies(&book.shared)));
+    let concerned = config
+        .agents
+        .iter()
+        .filter(|agent| denies(&agent.rules) || (agent.name == book.default_agent && denies(&book.shared)));
     let policies: Vec<_> = concerned.map(|agent| book.policy(config.layout(), &agent.name)).collect();
     if policies.is_empty() { Vec::new() } else { lint::warnings(&policies, &config.lint_tools()) }
 }

@@ -21,8 +21,7 @@ pub(crate) fn loosenings(layout: &Arc<Layout>, earlier: &RuleBook, later: &RuleB
     }
     let added_shared = openings(&earlier.shared, &later.shared);
     let keeps_shared = keeps(&earlier.shared, &later.shared) && keeps(&earlier.blocks, &later.blocks);
-    let is_default_plain =
-        earlier.default_agent == "build" && earlier.agents.get("build").is_some_and(Vec::is_empty);
+    let is_default_plain = earlier.default_agent == "build" && earlier.agents.get("build").is_some_and(Vec::is_empty);
 
     for (agent, own) in &later.agents {
         // Top-level rules are tried on the main agents only, or each would be reported many times.
@@ -33,14 +32,17 @@ pub(crate) fn loosenings(layout: &Arc<Layout>, earlier: &RuleBook, later: &RuleB
         let mut policy = None;
         let mut reported = HashSet::new();
         for counterpart in earlier.counterparts(agent, later) {
-            let keeps_own = if counterpart == agent { before.is_some_and(|before| keeps(before, own)) } else { is_default_plain };
+            let keeps_own =
+                if counterpart == agent { before.is_some_and(|before| keeps(before, own)) } else { is_default_plain };
             let has_lost_rules = !keeps_own || (is_main && !keeps_shared);
             if openings.is_empty() && !has_lost_rules {
                 continue;
             }
             let policy = policy.get_or_insert_with(|| later.policy(layout, agent));
             let limit = earlier.policy(layout, counterpart);
-            for (action, example) in examples(&[limit.rules(), earlier.blocks.clone()].concat(), &openings, has_lost_rules) {
+            for (action, example) in
+                examples(&[limit.rules(), earlier.blocks.clone()].concat(), &openings, has_lost_rules)
+            {
                 let (was, is) = (effect(&limit, &action, &example), effect(policy, &action, &example));
                 if is < was && reported.insert(action.clone()) {
                     lines.push(format!("loosen the rules of `{agent}`: {action} {example:?} goes from {was} to {is}"));

@@ -123,7 +123,8 @@ pub(crate) struct ProjectLimit {
 pub(crate) fn project_limit(layers: &[Layer], trust: &mut Trust) -> Result<Option<ProjectLimit>> {
     let mut said = Vec::new();
     for layer in layers.iter().filter(|layer| layer.scope == Scope::Project) {
-        let top = ["permissions", "policies", "default_agent", "experimental.primary_tools"].map(|key| layer.settings.get(key));
+        let top = ["permissions", "policies", "default_agent", "experimental.primary_tools"]
+            .map(|key| layer.settings.get(key));
         said.extend(top.iter().any(Option::is_some).then_some(("", top)));
         said.extend(layer.agents.iter().map(|(name, entry)| {
             let keys = ["permissions", "disable", "mode", "hidden"];

@@ -69,13 +69,14 @@ impl Trust {
     /// Whether the part with this content may take effect. `lines` says what it does.
     pub fn admit(&mut self, content: &Content, lines: impl FnOnce() -> Vec<String>) -> bool {
         let trusted = self.covers(content);
-if self.met.insert(content.digest()) {
+        if self.met.insert(content.digest()) {
             self.parts.push(Part { lines: lines(), trusted });
         }
         trusted
     }
 
-    pub fn covers(&self, content: &Content) -> bool { self.everything || self.recorded.contains(&content.digest())
+    pub fn covers(&self, content: &Content) -> bool {
+        self.everything || self.recorded.contains(&content.digest())
     }
 
     /// Whether a file that the project supplies may be read. `owner` is the folder that supplies it.

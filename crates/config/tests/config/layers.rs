@@ -269,9 +269,13 @@ fn what_was_loaded_governs_under_any_name_and_keys_stay_secret() {
     let user = json!({"permission": "allow", "plugin": ["~/dev/gate.js"], "provider": {"p": {"options": {"apiKey": "{file:~/key}"}}}});
     let setup = Setup::new();
     setup.json("~/dotfiles/main", user).write("~/key", "k").write("team/rules", "{}").write("team/agents/a.md", "A");
-    setup.link(USER, setup.path("~/dotfiles/main")).link("opencode.json", "team/rules").link(".opencode/agents", "../team/agents");
+    setup
+        .link(USER, setup.path("~/dotfiles/main"))
+        .link("opencode.json", "team/rules")
+        .link(".opencode/agents", "../team/agents");
     let config = setup.load();
-    for call in ["edit ~/dotfiles/main", "edit ~/dev/gate.js", "edit team/rules", "edit team/agents/a.md", "read ~/key"] {
+    for call in ["edit ~/dotfiles/main", "edit ~/dev/gate.js", "edit team/rules", "edit team/agents/a.md", "read ~/key"]
+    {
         assert_eq!(effect(&config, "build", call), Ask, "{call}");
     }
     assert_eq!(["edit team/notes", "edit ~/dotfiles/other"].map(|call| effect(&config, "build", call)), [Allow, Allow]);

@@ -15,7 +15,10 @@ fn debug_shows_what_was_understood_and_where_from() {
 
     let agent = world.lanyard(&["debug", "agent", "a"]).json();
     let last = agent["rules"].as_array().unwrap().last().unwrap();
-    assert_eq!(json!([agent["steps"], last["action"], last["effect"], last["origin"]["line"]]), json!([3, "edit", "deny", 3]));
+    assert_eq!(
+        json!([agent["steps"], last["action"], last["effect"], last["origin"]["line"]]),
+        json!([3, "edit", "deny", 3])
+    );
     assert_eq!(world.lanyard(&["debug", "agent", "absent"]).code, 2);
     assert_eq!(world.lanyard(&["debug", "skill"]).json()[0]["name"], "s");
 }
@@ -44,10 +47,19 @@ fn bash_completes_from_the_generated_script() {
 fn the_release_archive_holds_everything_and_runs_from_anywhere() {
     let world = world!();
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/package.sh");
-    let made = Command::new("bash").arg(script).arg("--binary").arg(&world.program).arg("--out").arg(&world.outside).output().unwrap();
+    let made = Command::new("bash")
+        .arg(script)
+        .arg("--binary")
+        .arg(&world.program)
+        .arg("--out")
+        .arg(&world.outside)
+        .output()
+        .unwrap();
     assert!(made.status.success(), "{}", String::from_utf8_lossy(&made.stderr));
     let archive = String::from_utf8(made.stdout).unwrap();
-    assert!(world.command_for("tar").args(["-xzf", archive.trim(), "--strip-components=1"]).status().unwrap().success());
+    assert!(
+        world.command_for("tar").args(["-xzf", archive.trim(), "--strip-components=1"]).status().unwrap().success()
+    );
 
     let version = world.command_for(world.path("bin/lanyard")).arg("--version").output().unwrap();
     assert_has(&String::from_utf8_lossy(&version.stdout), env!("CARGO_PKG_VERSION"));
