@@ -1,1 +1,8 @@
+//! `serve`, `attach` and `acp`.
 
+mod acp;
+mod attach;
+mod conversation;
+mod project;
+mod safety;
+mod served;

@@ -1,0 +1,133 @@
+use lanyard_testkit::{assert_has, wait_for, world};
+use serde_json::{Value, json};
+
+use super::served::Served;
+
+fn column(rows: &Value, name: &str) -> Value {
+    rows.as_array().unwrap().iter().map(|row| row[name].clone()).collect()
+}
+
+#[test]
+fn one_server_keeps_projects_apart_and_trusts_only_the_first() {
+    let world = world!();
+    let other = world.root.join("other 語");
+    for folder in [&world.project, &other] {
+        world.write(
+            folder.join("opencode.json"),
+            json!({"mcp": {"own": {"type": "local", "command": ["true"], "enabled": false}}}).to_string(),
+        );
+    }
+    let served = Served::start_with(&world, &["--trust"]);
+    let encoded = format!("{}/other%20%E8%AA%9E", world.root.display());
+    let mut all = served.events("/global/event");
+    let created = served.send("POST /session", &[&format!("x-opencode-directory: {encoded}")], "").body;
+    assert_eq!(created["directory"], json!(other));
+    assert_eq!(all.find(|event| event["payload"]["type"] == "session.created").unwrap()["directory"], json!(other));
+    assert_eq!(served.get(&format!("/session?directory={encoded}")), json!([created]));
+    assert_eq!(served.get("/session"), json!([]));
+    assert_eq!(column(&served.get("/project"), "worktree"), json!([other, world.project]));
+    assert_eq!(served.get("/mcp"), json!({"own": {"status": "disabled"}}));
+    assert_eq!(served.get(&format!("/mcp?directory={encoded}")), json!({}));
+}
+
+#[test]
+fn the_project_describes_itself() {
+    let world = world!();
+    let served = Served::start(&world);
+    assert_eq!(served.get("/path")["worktree"], json!(world.project));
+    assert_eq!(served.get("/project/current")["vcs"], "git");
+    assert_eq!(served.get("/vcs")["branch"], "main");
+    assert_eq!(served.get("/config")["model"], "scripted/m");
+    assert_eq!(served.get("/config/providers")["default"]["scripted"], "m");
+    let agents = served.get("/agent");
+    assert_eq!(agents[0]["name"], "build");
+    let plan = agents.as_array().unwrap().iter().find(|agent| agent["name"] == "plan").unwrap();
+    let rules = plan["permission"].as_array().unwrap();
+    assert_eq!(
+        rules.iter().rfind(|rule| rule["permission"] == "edit" && rule["pattern"] == "*").unwrap()["action"],
+        "deny"
+    );
+}
+
+#[test]
+fn files_are_listed_read_found_and_searched() {
+    let world = world!();
+    world.write(".gitignore", "build/\n");
+    world.write("build/out.txt", "beta\n");
+    world.write("logo.png", b"\x89PNG\0");
+    world.commit();
+    world.write("src/app.txt", "alpha\nβ beta\ngamma\n");
+    world.write("new file.txt", "one\ntwo\n");
+    let served = Served::start(&world);
+
+    let listing = served.get("/file?path=.");
+    assert_eq!(
+        column(&listing, "path"),
+        json!(["build/", "src/", ".gitignore", "README.md", "logo.png", "new file.txt"])
+    );
+    assert_eq!(column(&listing, "ignored"), json!([true, false, false, false, false, false]));
+    assert_eq!(served.get("/file/content?path=README.md"), json!({"type": "text", "content": "# demo\n"}));
+    assert_eq!(served.get("/file/content?path=logo.png")["content"], "iVBORwA=");
+    assert_eq!(served.get("/find/file?query=apptxt"), json!(["src/app.txt"]));
+    assert_eq!(served.get("/find/file?query=src&type=directory"), json!(["src/"]));
+    let found = json!([{
+        "path": {"text": "src/app.txt"}, "lines": {"text": "β beta\n"}, "line_number": 2, "absolute_offset": 6,
+        "submatches": [{"match": {"text": "beta"}, "start": 3, "end": 7}],
+    }]);
+    assert_eq!(served.get("/find?pattern=b.ta"), found);
+    assert_eq!(served.get("/find?pattern=b.ta&directory=src")[0]["path"]["text"], "app.txt");
+    let changes = json!([
+        {"path": "new file.txt", "added": 2, "removed": 0, "status": "added"},
+        {"path": "src/app.txt", "added": 1, "removed": 1, "status": "modified"},
+    ]);
+    assert_eq!(served.get("/file/status"), changes);
+}
+
+#[test]
+fn patching_the_config_keeps_its_comments_and_refuses_a_broken_result() {
+    let world = world!();
+    world.write("opencode.json", "{\n  // mine\n  \"permission\": { \"bash\": \"ask\" }\n}\n");
+    let served = Served::start(&world);
+    let mut events = served.events("/event");
+    let config = served.ok("PATCH /config", json!({"model": "scripted/other", "permission": {"edit": "ask"}}));
+    assert_eq!(config["model"], "scripted/other");
+    events.expect("server.instance.disposed");
+    let saved = world.read("opencode.json");
+    ["// mine", "\"bash\": \"ask\"", "\"edit\": \"ask\""].iter().for_each(|kept| assert_has(&saved, kept));
+    assert_eq!(served.send("PATCH /config", &[], r#"{"permission": {"bash": "maybe"}}"#).status, 400);
+    assert_eq!(world.read("opencode.json"), saved);
+}
+
+#[test]
+fn tui_routes_become_events() {
+    let world = world!();
+    let served = Served::start(&world);
+    let mut events = served.events("/event");
+    served.post("/tui/publish", json!({"type": "tui.prompt.append", "properties": {"text": "a\n\ndata: b"}}));
+    assert_eq!(events.expect("tui.prompt.append")["text"], "a\n\ndata: b");
+    served.post("/tui/submit-prompt", Value::Null);
+    assert_eq!(events.expect("tui.command.execute")["command"], "prompt.submit");
+    assert_eq!(served.send("POST /tui/select-session", &[], r#"{"sessionID": "ses_none"}"#).status, 404);
+}
+
+#[test]
+fn under_the_name_opencode_it_prints_the_line_that_the_sdk_waits_for() {
+    let world = world!();
+    let link = world.root.join("opencode");
+    std::os::unix::fs::symlink(&world.program, &link).unwrap();
+    let mut command = world.command_for(link);
+    command.args(["serve", "--hostname=127.0.0.1", "--port=0", "--log-level=INFO"]);
+    let process = world.spawn(command);
+    wait_for("the start-up line", || process.out().contains('\n'));
+    assert!(process.out().starts_with("opencode server listening on http://127.0.0.1:"), "{}", process.out());
+}
+
+#[test]
+fn the_manual_lists_every_route() {
+    let world = world!();
+    let manual = include_str!("../../../../../docs/server.md");
+    for path in Served::start(&world).get("/doc")["paths"].as_object().unwrap().keys() {
+        let short = path.replace("/session/{sessionID}", "S");
+        assert!(manual.contains(&format!("`{short}`")), "{path} is not in docs/server.md");
+    }
+}
