@@ -88,6 +88,10 @@ pub(crate) fn reaches_out(written: &str) -> bool {
     written.starts_with(['/', '~']) || written.contains("://") || written.split('/').any(|part| part == "..")
 }
 
+pub(crate) fn is_markdown(name: &str) -> bool {
+    Path::new(name).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
+}
+
 pub(crate) struct Found {
     pub path: PathBuf,
     /// With links followed.

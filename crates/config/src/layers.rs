@@ -162,7 +162,7 @@ impl Loader<'_> {
     fn markdown_files(&mut self, folder: &Folder, kind: &str, depth: usize) -> Vec<Found> {
         // Editors keep their lock and swap files under hidden names.
         let wanted =
-            |name: &str| name.ends_with(".md") && !name.rsplit('/').next().is_some_and(|file| file.starts_with('.'));
+            |name: &str| files::is_markdown(name) && !name.rsplit('/').next().is_some_and(|file| file.starts_with('.'));
         let mut found = self.find(folder, kind, depth, wanted);
         let owner = folder.path.parent().unwrap_or(&folder.path);
         found.retain(|file| folder.scope == Scope::User || self.trust.admit_file(&file.path, &file.resolved, owner));
@@ -194,6 +194,7 @@ fn agent_file(file: &Found, adjust: fn(Node) -> Node) -> Vec<(String, Result<Nod
     let text = read_text(file);
     let entry = text.as_ref().map_err(Clone::clone).and_then(|text| {
         let agent = with_body(text, &file.path, "prompt")?;
+        refuse_rules_in_prompt(&agent)?;
         let is_native = ["permissions", "request", "system", "disabled"].iter().any(|key| agent.get(key).is_some());
         let name = agent.get("name").filter(|_| !is_native).map(|name| name.read_as::<Option<String>>("name"));
         Ok((name.transpose()?.flatten().filter(|name| !name.is_empty()), adjust(shape::agent(agent)?)))
@@ -205,6 +206,15 @@ fn agent_file(file: &Found, adjust: fn(Node) -> Node) -> Vec<(String, Result<Nod
             names.map(|name| (name.into(), Err(fault.clone()))).collect()
         }
     }
+}
+
+/// With a damaged opening line, frontmatter would be read as the prompt, and the agent would have no rules.
+fn refuse_rules_in_prompt(agent: &Node) -> Result<()> {
+    let prompt = agent.get("prompt").filter(|_| agent.entries().count() == 1).and_then(Node::text).unwrap_or_default();
+    if prompt.lines().any(|line| ["permission:", "permissions:", "tools:"].iter().any(|key| line.starts_with(key))) {
+        return Err(agent.error("It has rules, but no frontmatter. Start the file with `---`, alone on its line."));
+    }
+    Ok(())
 }
 
 fn read_text(file: &Found) -> Result<String> {

@@ -59,8 +59,10 @@ fn rule(action: &str, pattern: &str, effect: &Node) -> Node {
 /// A misspelt `permission`, or a rule that has slipped out from under it.
 fn is_stray(key: &str, value: &Node) -> bool {
     let restricts = |node: &Node| matches!(node.text(), Some("deny" | "ask"));
-    let is_action = key == "*" || ACTIONS.contains(&canonical_action(key));
+    let is_action = key.contains('*') || ACTIONS.contains(&canonical_action(key));
+    let is_text = matches!(key, "description" | "name" | "prompt" | "system" | "default_agent");
     (key.len() < 16 && strsim::damerau_levenshtein(&key.to_lowercase(), "permission") <= 2)
+        || (value.text() == Some("deny") && !is_text)
         || (is_action && (restricts(value) || value.entries().any(|(_, effect)| restricts(effect))))
 }
 

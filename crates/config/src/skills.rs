@@ -171,7 +171,7 @@ impl Skills {
 
 /// One that cannot be read is left out, with a warning.
 fn read_folder(folder: &Path, admit: impl FnMut(&Found) -> bool, warnings: &mut Vec<String>) -> Vec<Skill> {
-    let wanted = |name: &str| is_skill_file(name) || (name.ends_with(".md") && !name.contains('/'));
+    let wanted = |name: &str| is_skill_file(name) || (files::is_markdown(name) && !name.contains('/'));
     let mut skills = Vec::new();
     for file in files::walk(folder, NESTING, wanted, warnings).into_iter().filter(admit) {
         match Skill::read(&file) {

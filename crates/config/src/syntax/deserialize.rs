@@ -121,7 +121,11 @@ impl<'de> Deserializer<'de> for Reader<'_> {
             Data::Number(number) => match (number.as_u64(), number.as_i64()) {
                 (Some(whole), _) => visitor.visit_u64(whole),
                 (_, Some(negative)) => visitor.visit_i64(negative),
-                _ => visitor.visit_f64(number.as_f64().unwrap_or_default()),
+                _ => match number.as_f64().unwrap_or_default() {
+                    // JSON has one kind of number, so 800.0 is a whole one.
+                    float if float as u64 as f64 == float => visitor.visit_u64(float as u64),
+                    float => visitor.visit_f64(float),
+                },
             },
             Data::List(items) | Data::Growing(items) => {
                 visitor.visit_seq(SeqDeserializer::new(items.iter().map(|node| Reader { key: "", node })))

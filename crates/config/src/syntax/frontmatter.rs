@@ -17,7 +17,8 @@ pub(crate) struct Markdown {
 pub(crate) fn parse_markdown(text: &str, path: &Path) -> Result<Markdown> {
     let source = Source::File(path.into());
     let is_fence = |line: &str| line.trim_end() == "---";
-    let lines: Vec<&str> = text.lines().collect();
+    let text = text.replace("\r\n", "\n");
+    let lines: Vec<&str> = text.split(['\n', '\r']).collect();
     let first = lines.iter().position(|line| !line.trim().is_empty());
     let (front, body_start) = match first.filter(|&first| is_fence(lines[first].trim_start())) {
         None => (Node::empty(&source.at(1)), 0),
@@ -42,17 +43,18 @@ pub(crate) fn claimed_name(text: &str) -> Option<&str> {
 }
 
 fn parse_leniently(lines: &[&str], source: &Source, lines_before: usize) -> Result<Node> {
-    yaml::parse(&lines.join("\n"), source, lines_before).or_else(|_| {
-        let spaced: Vec<String> = lines.iter().map(|line| indent_with_spaces(line)).collect();
+    let spaced: Vec<String> = lines.iter().map(|line| indent_with_spaces(line)).collect();
+    yaml::parse(&spaced.join("\n"), source, lines_before).or_else(|_| {
         let entries = spaced.chunk_by(|_, next| next.is_empty() || next.starts_with([' ', '-', '#']));
         let repaired: Vec<String> = entries.map(|entry| repair(entry, source)).collect();
         yaml::parse(&repaired.join("\n"), source, lines_before)
     })
 }
 
+/// Text that was copied from a web page is often indented with no-break spaces.
 fn indent_with_spaces(line: &str) -> String {
-    let content = line.trim_start_matches([' ', '\t']);
-    line[..line.len() - content.len()].replace('\t', "    ") + content
+    let content = line.trim_start();
+    line[..line.len() - content.len()].replace('\t', "    ").replace(char::is_whitespace, " ") + content
 }
 
 /// Rewrites one top-level key with the lines below it, keeping the number of lines.

@@ -26,10 +26,10 @@ fn a_markdown_agent_has_every_option() {
 #[test]
 fn names_and_modes() {
     let setup = Setup::with(
-        json!({"mode": {"old": {}}, "agent": {"plan": {"steps": 2}, "scout": {"disable": true}}}),
+        json!({"mode": {"old": {"steps": 3.0}}, "agent": {"plan": {"steps": 2}, "scout": {"disable": true}}}),
         json!({}),
     );
-    setup.write(".opencode/agents/file.md", "---\nname: renamed\n---\n").write(".opencode/agents/bare.md", "Prompt.");
+    setup.write(".opencode/agents/file.md", "---\nname: renamed\n---\n").write(".opencode/agents/bare.MD", "Prompt.");
     setup.write(".opencode/agents/native.md", "---\nname: ignored\npermissions: []\n---\n");
     setup.write(".opencode/modes/moded.md", "P").write(".opencode/agents/.#lock.md", "---");
     setup.write(".opencode/agents/general.md", "Mine.");
@@ -87,7 +87,10 @@ fn rules_hold_however_they_were_written() {
         let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
         let padded = format!("\n{}", clean.replace("---", "--- "));
-        for saved in [clean.as_bytes(), windows.as_bytes(), padded.as_bytes(), &utf16] {
+        let (old_mac, pasted) = (clean.replace('\n', "\r"), clean.replace("  ", "\u{a0} "));
+        for saved in
+            [old_mac.as_bytes(), pasted.as_bytes(), clean.as_bytes(), windows.as_bytes(), padded.as_bytes(), &utf16]
+        {
             let config = Setup::new().write(FILE, saved).load();
             assert_eq!(["bash ls", "bash date"].map(|call| effect(&config, "a", call)), [Allow, Deny], "{front}");
             assert_eq!(config.agent("a").unwrap().prompt.as_deref(), Some("Body"));
@@ -105,6 +108,7 @@ fn an_agent_that_cannot_be_understood_is_disabled_and_nothing_else_is() {
         ("permission:\n  edit:deny\n---", 2, "allow, ask, deny"),
         ("permission: edit: deny\n---", 2, "YAML"),
         ("permission:\nedit: deny\n---", 3, "indentation"),
+        ("permission:\ntracker_close: deny\n---", 3, "indentation"),
         ("permision:\n  edit: deny\n---", 2, "spelling"),
         ("description: x\n  permission:\n    edit: deny\n---", 3, "YAML"),
         ("permissions:\n  - action: edit\n    effect: deny\n---", 3, "resource"),
@@ -129,6 +133,14 @@ fn an_agent_that_cannot_be_understood_is_disabled_and_nothing_else_is() {
 fn a_broken_file_also_disables_the_agent_that_it_names() {
     let config = Setup::new().write(FILE, "---\nname: build\npermission: [\n---\n").load();
     assert_has(&config.agent(&config.default_agent).unwrap_err().message, "a.md");
+}
+
+#[test]
+fn rules_outside_frontmatter_disable_the_agent() {
+    for opening in ["", "--\n", "----\n", "# Auditor\n---\n"] {
+        let config = Setup::new().write(FILE, format!("{opening}permission:\n  edit: deny\n---\nBody")).load();
+        assert_has(&config.agent("a").unwrap_err().message, "no frontmatter");
+    }
 }
 
 #[test]
