@@ -16,6 +16,7 @@ mod layout;
 mod load;
 mod places;
 mod policies;
+mod portable;
 mod rules;
 mod schema;
 mod settings;
@@ -47,6 +48,7 @@ pub use extensions::{
 pub use files::{RealDisk, write_private};
 pub use instructions::Instruction;
 pub use places::{Environment, Paths, Place};
+pub use portable::Portable;
 pub use schema::json_schema;
 pub use settings::{Compaction, ToolOutput};
 pub use show::Setting;

@@ -14,6 +14,10 @@ pub struct Cli {
     command: Option<Command>,
     #[command(flatten)]
     interface: commands::tui::Args,
+    /// Run in a Podman or Docker container that sees only the project
+    // Here for the help text: `container::Request` takes it off the command line before parsing.
+    #[arg(long, global = true, value_name = "IMAGE", num_args = 0..=1, require_equals = true)]
+    container: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -22,6 +26,8 @@ enum Command {
     Run(Box<commands::run::Args>),
     /// See Lanyard at work on a sample project, with no key and no network
     Tour(commands::tour::Args),
+    /// Review, apply and drop scratch worktrees
+    Worktree(commands::worktree::Args),
     /// List agents, or create one
     Agent(commands::agent::Args),
     /// See, explain and check what agents may do
@@ -64,6 +70,7 @@ impl Cli {
         match command {
             Command::Run(args) => commands::run::run(*args).await,
             Command::Tour(args) => commands::tour::run(args).await,
+            Command::Worktree(args) => commands::worktree::run(args),
             Command::Agent(args) => commands::agent::run(args).await,
             Command::Policy(args) => commands::policy::run(args).await,
             Command::Dial(args) => commands::dial::run(args).await,

@@ -16,6 +16,15 @@ pub enum Exit {
     Interrupted = 130,
 }
 
+impl Exit {
+    /// The exit of another Lanyard, such as one in a container.
+    pub fn from_code(code: i32) -> Self {
+        let known =
+            [Self::Success, Self::Usage, Self::Config, Self::Refused, Self::Budget, Self::Conflict, Self::Interrupted];
+        known.into_iter().find(|exit| *exit as i32 == code).unwrap_or(Self::Failure)
+    }
+}
+
 impl From<ErrorKind> for Exit {
     fn from(kind: ErrorKind) -> Self {
         match kind {

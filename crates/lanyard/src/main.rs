@@ -2,11 +2,14 @@
 
 mod cli;
 mod commands;
+mod container;
 mod dialogue;
 mod exit;
+mod git;
 mod open;
 mod plugins;
 mod print;
+mod scratch;
 mod serving;
 mod signals;
 
@@ -14,28 +17,34 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use lanyard_protocol::{Error, ErrorKind, Result};
+use tokio::runtime::Builder;
 
 use crate::cli::Cli;
 use crate::exit::Exit;
 
 fn main() -> ExitCode {
     lanyard_fence::run_helper_if_asked();
-    let exit = start(Cli::parse()).unwrap_or_else(|error| {
+    let result = match container::Request::from_arguments() {
+        Some(request) => start(Builder::new_current_thread(), request.run()),
+        None => {
+            let cli = Cli::parse();
+            start(
+                if cli.serves_many() { Builder::new_multi_thread() } else { Builder::new_current_thread() },
+                cli.run(),
+            )
+        }
+    };
+    let exit = result.unwrap_or_else(|error| {
         print::error(&error.message);
         Exit::from(error.kind)
     });
     ExitCode::from(exit as u8)
 }
 
-fn start(cli: Cli) -> Result<Exit> {
-    let mut builder = if cli.serves_many() {
-        tokio::runtime::Builder::new_multi_thread()
-    } else {
-        tokio::runtime::Builder::new_current_thread()
-    };
+fn start(mut builder: Builder, work: impl Future<Output = Result<Exit>>) -> Result<Exit> {
     let runtime = builder.enable_all().build();
     let runtime = runtime.map_err(|error| Error::new(ErrorKind::Internal, format!("Cannot start: {error}.")))?;
-    let result = runtime.block_on(cli.run());
+    let result = runtime.block_on(work);
     // A scan or a read of stdin may still be blocking a thread, and nothing depends on it any more.
     runtime.shutdown_background();
     result

@@ -17,10 +17,18 @@ pub enum Format {
 }
 
 /// Writes to stdout: unchanged to a file or pipe, made printable to a terminal.
-pub fn out(text: &str) {
+pub fn bytes(data: &[u8]) {
     let mut stdout = stdout().lock();
-    let text = if stdout.is_terminal() { printable(text) } else { text.into() };
-    let _ = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
+    let written = if stdout.is_terminal() {
+        stdout.write_all(printable(&String::from_utf8_lossy(data)).as_bytes())
+    } else {
+        stdout.write_all(data)
+    };
+    let _ = written.and_then(|()| stdout.flush());
+}
+
+pub fn out(text: &str) {
+    bytes(text.as_bytes());
 }
 
 pub fn line(text: impl AsRef<str>) {

@@ -181,6 +181,11 @@ impl Models {
         Ok(describe(&self.provider(provider, &self.catalog())?, &Keys::read(&self.setup), true).await)
     }
 
+    /// The key that requests to this provider would use.
+    pub fn key(&self, provider: &str) -> Option<String> {
+        Keys::read(&self.setup).find(&self.provider(provider, &self.catalog()).ok()?).map(|key| key.value)
+    }
+
     pub fn recent(&self) -> Vec<ModelRef> {
         let own = recent::read(&self.setup.state);
         if own.is_empty() { recent::read(&self.setup.opencode_state) } else { own }

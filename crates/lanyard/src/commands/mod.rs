@@ -17,3 +17,4 @@ pub mod serve;
 pub mod tour;
 pub mod trust;
 pub mod tui;
+pub mod worktree;

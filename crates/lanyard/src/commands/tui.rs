@@ -8,6 +8,7 @@ use lanyard_tui::{Options, Resume, Start, ThemeFiles};
 
 use crate::exit::Exit;
 use crate::open::{ProjectFlags, confirm_rung};
+use crate::scratch::WorktreeFlag;
 use crate::serving::{NetworkFlags, Pool};
 
 #[derive(clap::Args)]
@@ -20,6 +21,8 @@ pub struct Args {
     network: NetworkFlags,
     #[command(flatten)]
     project: ProjectFlags,
+    #[command(flatten)]
+    scratch: WorktreeFlag,
 }
 
 /// What the interface opens on, here or attached to a server.
@@ -68,9 +71,10 @@ impl Opening {
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
-    let folder = args.directory.iter().filter_map(|folder| shlex::try_quote(folder.to_str()?).ok());
+    let directory = args.scratch.enter(args.directory.as_deref())?;
+    let folder = directory.iter().filter_map(|folder| shlex::try_quote(folder.to_str()?).ok());
     let mut start = args.opening.start(["lanyard".into()].into_iter().chain(folder).collect::<Vec<_>>().join(" "))?;
-    let engine = args.project.open(args.directory.as_deref())?;
+    let engine = args.project.open(directory.as_deref())?;
     start.agent.iter().try_for_each(|name| engine.config().agent(name).map(drop))?;
     let pool = Pool::new(engine.clone(), args.project);
     start.address = args.network.serve_beside(&engine, &pool).await?;

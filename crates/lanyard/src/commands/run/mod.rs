@@ -17,6 +17,7 @@ use super::attach::LoginFlags;
 use crate::exit::Exit;
 use crate::open::{ProjectFlags, confirm_rung, warn_about};
 use crate::print::{self, Format};
+use crate::scratch::WorktreeFlag;
 use crate::signals;
 
 #[derive(clap::Args)]
@@ -78,21 +79,27 @@ pub struct Args {
     #[arg(long)]
     thinking: bool,
     /// Run on the server at this address
-    #[arg(long, value_name = "URL", conflicts_with_all = ["trust", "pure"])]
+    #[arg(long, value_name = "URL", conflicts_with_all = ["trust", "pure"], conflicts_with = "worktree")]
     attach: Option<String>,
     #[command(flatten)]
     login: LoginFlags,
     #[command(flatten)]
     project: ProjectFlags,
+    #[command(flatten)]
+    scratch: WorktreeFlag,
 }
 
-pub async fn run(args: Args) -> Result<Exit> {
+pub async fn run(mut args: Args) -> Result<Exit> {
+    // The name is optional, so in `--worktree "fix the test"` it was the message.
+    if let Some(name) = args.scratch.worktree.as_mut().filter(|name| name.contains(char::is_whitespace)) {
+        args.message.insert(0, std::mem::take(name));
+    }
     confirm_rung(args.rung)?;
     let input = args.input().await?;
     if let Some(url) = &args.attach {
         return converse(&args.login.connect(url, args.dir.as_deref())?, input, &args).await;
     }
-    let engine = args.project.open(args.dir.as_deref())?;
+    let engine = args.project.open(args.scratch.enter(args.dir.as_deref())?.as_deref())?;
     let result = converse(&engine.client(), input, &args).await;
     engine.shutdown().await;
     result

@@ -1,0 +1,224 @@
+//! Scratch git worktrees, in which an agent works apart from the user's files.
+//!
+//! One starts as a copy of the project as it stands, uncommitted work included. That state is its
+//! base, and the batch to review is whatever differs from it.
+
+use std::ffi::OsStr;
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, symlink};
+use std::path::{Path, PathBuf};
+
+use lanyard_config::{Config, LoadOptions, write_private};
+use lanyard_protocol::{Error, ErrorKind, Result};
+
+use crate::git::Git;
+use crate::print;
+
+#[derive(clap::Args, Debug, Clone, Default)]
+pub struct WorktreeFlag {
+    /// Work in a scratch git worktree, new or existing; `lanyard worktree` reviews it
+    #[arg(long, value_name = "NAME", num_args = 0..=1, default_missing_value = "")]
+    pub worktree: Option<String>,
+}
+
+impl WorktreeFlag {
+    /// The folder to work in, in place of `directory`.
+    pub fn enter(&self, directory: Option<&Path>) -> Result<Option<PathBuf>> {
+        let Some(name) = &self.worktree else { return Ok(directory.map(Into::into)) };
+        let config = Config::load(directory.unwrap_or(Path::new(".")), LoadOptions::default())?;
+        let generated = || format!("{}-{}", jiff::Zoned::now().strftime("%m%d-%H%M%S"), std::process::id());
+        let scratch = Scratch::named(&config, &if name.is_empty() { generated() } else { name.clone() })?;
+        let inside =
+            scratch.path.join(config.place.directory.strip_prefix(&config.place.root).unwrap_or(Path::new("")));
+        if !scratch.record.exists() {
+            scratch.create(&config, &inside)?;
+        }
+        print::note(&format!(
+            "Working in {}. Review it with: lanyard worktree diff {}",
+            scratch.path.display(),
+            scratch.name
+        ));
+        Ok(Some(inside))
+    }
+}
+
+fn is_name(text: &str) -> bool {
+    let is_plain = |c: char| c.is_alphanumeric() || c == '-' || c == '_';
+    (1..=100).contains(&text.len()) && text.chars().all(is_plain) && !text.starts_with('-')
+}
+
+pub struct Scratch {
+    pub name: String,
+    pub path: PathBuf,
+    root: PathBuf,
+    /// Holds the base's tree id, out of the agent's reach.
+    record: PathBuf,
+}
+
+impl Scratch {
+    fn named(config: &Config, name: &str) -> Result<Self> {
+        let place = &config.place;
+        if !is_name(name) {
+            return Err(Error::new(
+                ErrorKind::Invalid,
+                format!("`{name}` cannot name a worktree. Use letters, digits, `-` and `_`."),
+            ));
+        }
+        // Beside Lanyard's data and not in it, because the fence hides that from commands.
+        let folder = config.paths.data.with_file_name("lanyard-worktrees").join(&place.id);
+        Ok(Self {
+            name: name.into(),
+            path: folder.join(name),
+            root: place.root.clone(),
+            record: records(config).join(name),
+        })
+    }
+
+    pub fn all(config: &Config) -> Vec<Self> {
+        let entries = fs::read_dir(records(config)).into_iter().flatten().flatten();
+        let mut all: Vec<Self> =
+            entries.filter_map(|entry| Self::named(config, entry.file_name().to_str()?).ok()).collect();
+        all.sort_by(|a, b| a.name.cmp(&b.name));
+        all
+    }
+
+    /// The one of that name; without a name, the only one.
+    pub fn find(config: &Config, name: Option<&str>) -> Result<Self> {
+        let mut all = Self::all(config);
+        let names = all.iter().map(|scratch| scratch.name.as_str()).collect::<Vec<_>>().join(", ");
+        all.retain(|scratch| name.is_none_or(|name| name == scratch.name));
+        let problem = match (all.pop(), all.is_empty()) {
+            (Some(only), true) => return Ok(only),
+            _ if names.is_empty() => "This project has no worktrees. Start one with --worktree.".into(),
+            _ => format!("Name one of this project's worktrees: {names}."),
+        };
+        Err(Error::new(ErrorKind::NotFound, problem))
+    }
+
+    fn create(&self, config: &Config, inside: &Path) -> Result<()> {
+        let git = Git::at(&self.root);
+        if !config.place.git || git.text(&["rev-parse", "--verify", "HEAD"]).is_err() {
+            return Err(Error::new(ErrorKind::Invalid, "--worktree needs a git repository with at least one commit."));
+        }
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.path).map_err(|error| self.fault(error))?;
+        git.text(&["worktree", "add", "--quiet", "--detach", &self.path.to_string_lossy(), "HEAD"])?;
+        for name in uncommitted(config, &git)? {
+            copy(&self.root.join(&name), &self.path.join(&name)).map_err(|error| self.fault(error))?;
+        }
+        fs::create_dir_all(inside).map_err(|error| self.fault(error))?;
+        self.set_base(&self.tree("HEAD")?)?;
+        // Its config is a copy of what the user has trusted.
+        if config.trusted && !config.trusted_to().is_empty() {
+            Config::load(inside, LoadOptions::default())?.set_trust(true)?;
+        }
+        Ok(())
+    }
+
+    /// The output of `git diff` with `options`, from the base to the worktree's files, and their tree.
+    pub fn diff(&self, options: &[&str]) -> Result<(Vec<u8>, String)> {
+        let base = fs::read_to_string(&self.record).map_err(|error| self.fault(error))?;
+        let tree = self.tree(&base)?;
+        let arguments = [&["diff-tree", "-r", "--no-ext-diff", "--no-textconv"], options, &[&base, &tree]].concat();
+        Ok((Git::at(&self.root).bytes(&arguments, &[])?, tree))
+    }
+
+    /// Applies the whole batch to the user's files, or none of it. Returns git's summary of it.
+    pub fn apply(&self) -> Result<String> {
+        let (patch, tree) = self.diff(&["--patch", "--binary"])?;
+        if patch.is_empty() {
+            return Ok(String::new());
+        }
+        // A patch replaces only lines that are still as in the base, and never a file that has appeared since.
+        let options = ["apply", "--whitespace=nowarn", "--no-ignore-whitespace", "--stat", "--apply"];
+        let summary = Git::at(&self.root).bytes(&options, &patch).map_err(|error| {
+            let advice = format!(
+                "Your files have changed in the same places. Set those changes aside, or merge by hand from {}.",
+                self.path.display()
+            );
+            Error::new(ErrorKind::Conflict, format!("Nothing was applied. {error}\n{advice}"))
+        })?;
+        self.set_base(&tree)?;
+        Ok(String::from_utf8_lossy(&summary).into_owned())
+    }
+
+    pub fn remove(&self) -> Result<()> {
+        let git = Git::at(&self.root);
+        if self.path.exists() {
+            fs::remove_dir_all(&self.path).map_err(|error| self.fault(error))?;
+        }
+        // It fails if git has already pruned the worktree, which is as good.
+        let _ = git.text(&["worktree", "remove", "--force", &self.path.to_string_lossy()]);
+        git.text(&["update-ref", "-d", &self.reference()])?;
+        fs::remove_file(&self.record).map_err(|error| self.fault(error))
+    }
+
+    /// The worktree's files as a git tree. It goes through the project's own git folder and a
+    /// throw-away index, so nothing that the agent could write steers git.
+    fn tree(&self, start: &str) -> Result<String> {
+        let folder = tempfile::tempdir().map_err(|error| self.fault(error))?;
+        let git_folder = Git::at(&self.root).text(&["rev-parse", "--absolute-git-dir"])?;
+        let git = Git::at(&self.path)
+            .with("GIT_DIR", git_folder)
+            .with("GIT_WORK_TREE", &self.path)
+            .with("GIT_INDEX_FILE", folder.path().join("index"));
+        git.text(&["read-tree", start])?;
+        git.text(&["add", "--all"])?;
+        git.text(&["write-tree"])
+    }
+
+    fn set_base(&self, tree: &str) -> Result<()> {
+        // The reference only keeps git from collecting the tree.
+        Git::at(&self.root).text(&["update-ref", &self.reference(), tree])?;
+        write_private(&self.record, tree.as_bytes()).map_err(|error| self.fault(error))
+    }
+
+    fn reference(&self) -> String {
+        format!("refs/lanyard/{}", self.name)
+    }
+
+    fn fault(&self, error: io::Error) -> Error {
+        Error::new(ErrorKind::Storage, format!("The worktree {} cannot be used: {error}.", self.path.display()))
+    }
+}
+
+fn records(config: &Config) -> PathBuf {
+    config.place.data.join("worktrees")
+}
+
+/// What differs from HEAD, and config that git ignores, whose rules must come along. Files that the
+/// rules keep from the agent, such as `.env`, stay behind.
+fn uncommitted(config: &Config, git: &Git) -> Result<Vec<PathBuf>> {
+    let place = &config.place;
+    let folders = place.directory.ancestors().take_while(|folder| folder.starts_with(&place.root));
+    let governing = folders
+        .flat_map(|folder| ["opencode.json*", "lanyard.json*", ".opencode", "AGENTS.md"].map(|name| folder.join(name)));
+    let governing: Vec<String> = governing.map(|path| path.to_string_lossy().into_owned()).collect();
+    let mut ignored = vec!["ls-files", "-z", "--others", "--"];
+    ignored.extend(governing.iter().map(String::as_str));
+    let policy = config.policy(config.agent(&config.default_agent)?);
+    let mut names = Vec::new();
+    for arguments in [
+        &["diff-index", "-z", "--name-only", "HEAD"][..],
+        &["ls-files", "-z", "--others", "--exclude-standard"],
+        &ignored,
+    ] {
+        let listed = git.bytes(arguments, &[])?;
+        let listed = listed
+            .split(|&byte| byte == 0)
+            .filter(|name| !name.is_empty())
+            .map(|name| PathBuf::from(OsStr::from_bytes(name)));
+        names.extend(listed.filter(|name| arguments == ignored || policy.may_read(&place.root.join(name))));
+    }
+    Ok(names)
+}
+
+fn copy(from: &Path, to: &Path) -> io::Result<()> {
+    if to.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
+        fs::remove_file(to)?;
+    }
+    let Some(found) = from.symlink_metadata().ok().filter(|found| !found.is_dir()) else { return Ok(()) };
+    to.parent().map_or(Ok(()), fs::create_dir_all)?;
+    if found.is_symlink() { symlink(fs::read_link(from)?, to) } else { fs::copy(from, to).map(drop) }
+}
