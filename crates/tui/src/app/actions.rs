@@ -27,12 +27,10 @@ impl App {
             Action::NewSession => self.new_session(),
             Action::Sessions => self.pick_session(),
             Action::RecentSession(index) => self.open_recent(index),
-            Action::Rename => self
-                .conversation()
-                .session()
-                .cloned()
-                .into_iter()
-                .for_each(|session| self.rename(session.id, &session.title)),
+            Action::Rename => {
+                let title = self.conversation().session().map(|session| session.title.clone()).unwrap_or_default();
+                self.require_session().into_iter().for_each(|session| self.rename(session, &title));
+            }
             Action::Fork => self.fork(None, ""),
             Action::Timeline => self.pick_turn(),
             Action::Compact => self.compact(),

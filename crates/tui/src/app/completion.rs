@@ -6,8 +6,9 @@ use lanyard_protocol::command::{FindFiles, ListCommands};
 use super::App;
 use crate::keys::{Code, Key, commands, cycle};
 use crate::layers::{Item, item_row, ranked};
-use crate::text::panel::Scroll;
+use crate::text::panel::{Panel, Picture, Scroll};
 use crate::text::{Line, width};
+use crate::theme::Ink;
 
 const MOST_FILES: usize = 50;
 
@@ -19,17 +20,27 @@ pub struct Completion {
     items: Vec<Item>,
     selected: usize,
     scroll: Scroll,
-    /// While the items are for an earlier word: whether to accept the first when they come.
-    awaited: Option<bool>,
+    /// Whether the items are still those of an earlier word.
+    is_stale: bool,
+    /// A Tab or Enter that came before the items did.
+    early_key: Option<Key>,
 }
 
 impl Completion {
-    pub fn rows(&mut self, width_of_row: usize, height: usize) -> Vec<Line> {
+    pub fn view(&mut self, outer: usize, height: usize) -> Picture {
+        if self.items.is_empty() || height < 3 {
+            return Picture::default();
+        }
         let column =
             self.items.iter().filter(|item| !item.note.is_empty()).map(|item| width(&item.label)).max().unwrap_or(0);
-        let chosen = self.items.get(self.selected).map(|item| &item.id);
-        let shown = self.scroll.follow(&self.items, height, self.selected).iter();
-        shown.map(|item| item_row(item, Some(&item.id) == chosen, column, width_of_row)).collect()
+        let chosen = &self.items[self.selected].id;
+        let shown = self.scroll.follow(&self.items, height - 2, self.selected).iter();
+        let position = Line::of(format!("{} of {}", self.selected + 1, self.items.len()), Ink::Muted);
+        let mut panel = Panel::new(Ink::Border, outer, Line::default(), position);
+        panel.add(
+            shown.map(|item| item_row(item, item.id == *chosen, column, outer - Panel::FRAME)).collect::<Vec<_>>(),
+        );
+        panel.close(Line::default(), Line::default())
     }
 
     fn show(&mut self, items: Vec<Item>) {
@@ -47,7 +58,7 @@ impl App {
             return;
         }
         let before = std::mem::replace(&mut self.completion.word, word.clone());
-        self.completion.awaited = None;
+        (self.completion.is_stale, self.completion.early_key) = (false, None);
         match word.split_at_checked(1) {
             Some(("@", query)) => self.complete_mention(query),
             Some(_) if before.starts_with('/') => self.complete_command(),
@@ -92,9 +103,11 @@ impl App {
 
     fn complete_mention(&mut self, query: &str) {
         let word = self.completion.word.clone();
-        self.completion.awaited = Some(false);
+        self.completion.is_stale = true;
         self.try_fetch(FindFiles { query: query.into(), limit: MOST_FILES }, move |app, files| {
-            let Some(accepts) = app.completion.awaited.take_if(|_| app.completion.word == word) else { return };
+            if app.completion.word != word || !std::mem::take(&mut app.completion.is_stale) {
+                return;
+            }
             let agents = app.agents().iter().filter(|agent| !agent.hidden && agent.mode != AgentMode::Primary);
             let agents = agents.filter(|agent| agent.name.to_lowercase().starts_with(&word[1..].to_lowercase()));
             let agents = agents.map(|agent| {
@@ -104,8 +117,9 @@ impl App {
             });
             let files = files.unwrap_or_default().into_iter().map(|path| Item::new(app.mention(&path), path));
             app.completion.show(agents.chain(files).collect());
-            if accepts {
-                app.accept_completion();
+            if let Some(key) = app.completion.early_key.take() {
+                app.draft_key(key);
+                app.complete();
             }
         });
     }
@@ -129,23 +143,24 @@ impl App {
         let completion = &mut self.completion;
         let is_command = completion.word.starts_with('/');
         match (key.plain(), key.step()) {
-            (Some(Code::Tab), _) if completion.awaited.is_some() => completion.awaited = Some(true),
+            (Some(Code::Tab | Code::Enter), _) if completion.is_stale => completion.early_key = Some(key),
             _ if completion.items.is_empty() => return false,
             (_, Some(step)) => completion.selected = cycle(completion.selected, step, completion.items.len()),
-            (Some(Code::Escape), _) => (completion.items, completion.awaited) = (Vec::new(), None),
-            (Some(Code::Enter), _) if completion.awaited.is_some() => completion.awaited = Some(true),
+            (Some(Code::Escape), _) => (completion.items, completion.is_stale) = (Vec::new(), false),
+
             // Until the user's own commands are known, the first match may be the wrong one.
             (Some(Code::Enter), _) if is_command && self.commands.is_none() && completion.selected == 0 => {
                 return false;
             }
-            (Some(Code::Enter), _) if is_command => {
-                let item = &completion.items[completion.selected];
-                let runs =
-                    item.label == completion.word || commands().any(|command| command.has_slash(&item.label[1..]));
+            (Some(Code::Enter), _) => {
+                let chosen = completion.items[completion.selected].id.trim_end();
+                // Enter sends what is already complete, or can take no arguments.
+                let runs = chosen == completion.word
+                    || (is_command && commands().any(|command| command.has_slash(&chosen[1..])));
                 self.accept_completion();
                 return !runs;
             }
-            (Some(Code::Tab | Code::Enter), _) => self.accept_completion(),
+            (Some(Code::Tab), _) => self.accept_completion(),
             _ => return false,
         }
         true

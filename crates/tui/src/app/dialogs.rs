@@ -97,7 +97,7 @@ impl App {
 
     pub(super) fn fill_pager(&mut self, id: DialogId, content: impl Fn(usize) -> Vec<Line> + 'static) {
         if let Some(Layer::Pager(pager)) = self.layer(id) {
-            pager.content = Box::new(content);
+            pager.content = Some(Box::new(content));
         }
     }
 
@@ -171,6 +171,15 @@ impl App {
 }
 
 impl Layer {
+    pub fn is_loading(&self) -> bool {
+        match self {
+            Self::Picker(picker, _) => picker.is_loading(),
+            Self::Pager(pager) => pager.content.is_none(),
+            Self::Review(review) => review.is_loading(),
+            Self::Field(_) => false,
+        }
+    }
+
     pub fn view(&mut self, width: usize, height: usize) -> Picture {
         match self {
             // A picker leaves some of the conversation in view.

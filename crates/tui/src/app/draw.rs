@@ -1,5 +1,6 @@
 //! Lays out a frame. The controls take what they need from the bottom, and the conversation gets the rest.
 
+use lanyard_protocol::text::headline;
 use tokio::time::Instant;
 
 use super::{App, Effect};
@@ -19,6 +20,22 @@ impl App {
     /// The frame, and how many of its top rows scroll together.
     pub fn draw(&mut self, width: usize, height: usize) -> (Picture, usize) {
         self.highlighter.start_frame();
+        // The controls tell of the view, which moves only once it knows how much room they leave.
+        let told = |app: &Self| (app.conversation().viewport.is_scrolled(), app.conversation().viewport.has_no_match());
+        let before = told(self);
+        let mut frame = self.compose(width, height);
+        if told(self) != before {
+            frame = self.compose(width, height);
+        }
+        self.fetch_earlier();
+        if self.conversation().tokens_used() > 0 {
+            self.with_model_info(|_| {});
+        }
+        self.name_window();
+        frame
+    }
+
+    fn compose(&mut self, width: usize, height: usize) -> (Picture, usize) {
         if width < SMALLEST.0 || height < SMALLEST.1 {
             let mut rows = vec![Line::of("The window is too small.", Ink::Warning)];
             rows.resize(height, Line::default());
@@ -42,12 +59,6 @@ impl App {
         frame.rows.resize(room, Line::default());
         frame.caret.take_if(|(row, _)| *row >= room);
         frame.stack(status.into());
-
-        self.fetch_earlier();
-        if self.conversation().tokens_used() > 0 {
-            self.with_model_info(|_| {});
-        }
-        self.name_window();
         (frame, scrolling)
     }
 
@@ -120,8 +131,7 @@ impl App {
         }
         let room = height.saturating_sub(draft.rows.len());
         let mut controls = self.request_box(width, room, is_answering);
-        let choices = self.completion.rows(width - 2, room.saturating_sub(controls.rows.len()).min(8));
-        controls.rows.extend(choices.iter().map(|row| row.indented(1)));
+        controls.stack(self.completion.view(width, room.saturating_sub(controls.rows.len()).min(10)));
         controls.stack(draft);
         controls
     }
@@ -134,10 +144,11 @@ impl App {
             false => hints(&[(focus_key, "to answer; typing stays in your draft")]),
         };
         let Some(form) = self.requests.front() else { return Picture::default() };
-        let is_elsewhere =
-            form.session().is_some_and(|id| self.main.id() != Some(id) && !self.children.contains_key(id));
-        let position =
-            [is_elsewhere.then(|| "another session".to_owned()), (waiting > 1).then(|| format!("1 of {waiting}"))];
+        let asker = form.session().filter(|id| self.main.id() != Some(id)).map(|id| {
+            let child = self.children.get(id).and_then(Conversation::session);
+            child.map_or_else(|| "another session".into(), |session| headline(&session.title, width / 5))
+        });
+        let position = [asker, (waiting > 1).then(|| format!("1 of {waiting}"))];
         form.view(Stage {
             width,
             height: height.min(14.max(height * 2 / 3)),

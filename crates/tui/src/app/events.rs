@@ -1,6 +1,6 @@
 //! Applies the engine's events.
 
-use lanyard_protocol::command::{Describe, GetActivity};
+use lanyard_protocol::command::{Describe, GetActivity, ListExtensions};
 use lanyard_protocol::text::headline;
 use lanyard_protocol::{Event, Level, Outcome, Part, Project, Session, SessionId, Status, ToolStatus, UiRequest};
 
@@ -166,6 +166,8 @@ impl App {
 
     /// What waits for the trust prompt, as trust may bring a provider or a command.
     pub(super) fn begin(&mut self) {
+        // Listing them starts the MCP servers, which can then connect while the user types.
+        self.try_fetch(ListExtensions {}, |_, _| {});
         match self.start.prompt.take() {
             Some(prompt) => self.send_text(prompt, Vec::new()),
             None if self.model().is_none() && self.draft.is_empty() && self.main.is_new() => self.set_up(),

@@ -5,8 +5,9 @@ use lanyard_protocol::{Level, Session, SessionId};
 
 use super::App;
 use crate::conversation::{Conversation, Progress, agent_ink};
-use crate::keys::cycle;
+use crate::keys::{Action, cycle};
 use crate::text::Line;
+use crate::text::panel::hints;
 use crate::theme::Ink;
 
 impl App {
@@ -120,10 +121,15 @@ impl App {
         let tabs: Vec<Line> = siblings.iter().enumerate().map(tab).collect();
         let fits = |first: &usize| tabs[*first..=place].iter().map(|tab| tab.width() + 1).sum::<usize>() <= width;
         let first = (0..place).find(fits).unwrap_or(place);
+        // A prompt takes the editor's place, with its hints, and the plain arrows.
+        let key = |action| {
+            self.settings.keymap.labels(action).last().filter(|_| !self.requests.is_empty()).unwrap_or_default()
+        };
+        let keys = hints(&[(key(Action::Parent), "parent"), (key(Action::Sibling(1)), "sibling")]).indented(1);
         vec![
             title.spread(&Line::of(format!("{} of {}", place + 1, siblings.len()), Ink::Muted), width),
             tabs[first..].iter().fold(Line::default(), |row, tab| row.then(tab).with(" ", Ink::Text)).cut(width),
-            Line::of("─".repeat(width), Ink::Border),
+            Line::of("─".repeat(width.saturating_sub(keys.width())), Ink::Border).then(&keys),
         ]
     }
 }

@@ -101,7 +101,7 @@ impl App {
         }
     }
 
-    fn draft_key(&mut self, key: Key) {
+    pub(super) fn draft_key(&mut self, key: Key) {
         let actions = self.settings.keymap.actions(key, false);
         let is_edit =
             |action: &Action| matches!(action, Action::Submit | Action::Edit(Edit::Newline | Edit::DeleteLeft));

@@ -266,6 +266,9 @@ impl App {
 
     /// An error stays in the conversation, as it may be long and worth reading twice.
     fn report(&mut self, error: Error) {
+        if self.dialogs.last().is_some_and(|dialog| dialog.layer.is_loading()) {
+            self.close_dialog();
+        }
         if !self.dialogs.is_empty() {
             self.toast(Level::Error, &error.message);
         }

@@ -207,7 +207,7 @@ fn provider_item(provider: &ProviderInfo) -> Item {
     let detail = provider.env.first().map(|variable| format!("Setting {variable} does the same.")).unwrap_or_default();
     match &provider.connected {
         Some(how) => Item { detail, aside: Line::of(how, Ink::Success), ..item.group("Set up") },
-        None => Item { detail, ..item.aside(words::count(provider.models.len(), "model")).group("Providers") },
+        None => Item { detail, ..item.aside(provider.env.first().map_or("", String::as_str)).group("Providers") },
     }
 }
 

@@ -9,6 +9,7 @@ use super::App;
 use crate::desktop::{self, Pasted};
 use crate::editor::Editor;
 use crate::keys::{Edit, commands};
+use crate::requests::Form;
 
 #[derive(Default)]
 pub struct Draft {
@@ -88,8 +89,13 @@ impl App {
         }
         let typed = self.draft.text();
         self.memory.add_prompt(&typed);
-        let is_shell = self.draft.is_shell;
-        self.draft.set("");
+        let is_shell = std::mem::take(&mut self.draft).is_shell;
+        self.draft.editor.remember(&attachments);
+        // Trust cannot change during a turn, so a message is also the answer "not now".
+        if self.requests.front().is_some_and(|form| form.id() == Form::TRUST) && !typed.starts_with('/') {
+            self.requests.remove(Form::TRUST);
+            self.main.note(Level::Info, "Going on without trusting this project. /trust shows what that leaves off.");
+        }
         if is_shell {
             self.send_input(Input::Shell { line: text }, typed, Vec::new())
         } else {

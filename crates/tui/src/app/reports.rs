@@ -62,7 +62,8 @@ impl App {
     pub(super) fn show_context(&mut self) {
         let Some(session) = self.require_session().and_then(|_| self.conversation().session().cloned()) else { return };
         let dialog = self.open(Layer::Pager(Pager::loading("Context")));
-        self.fetch(ShowContext { session: session.id.clone() }, move |app, report| {
+        self.fetch(ShowContext { session: session.id.clone() }, move |app, mut report| {
+            report.shares.iter_mut().for_each(|(name, _)| *name = app.places.shorten(name));
             app.fill_pager(dialog, move |width| context_rows(&report, &session, width));
         });
     }

@@ -21,7 +21,7 @@ use crate::text::{Line, diff, markdown, words};
 use crate::theme::{Ink, Theme};
 
 const MESSAGES_OFFERED: usize = 40;
-const FILES_NAMED: usize = 20;
+const FILES_NAMED: usize = 10;
 /// Leaving must not hang on a server that has gone.
 const FAREWELL_WAIT: Duration = Duration::from_secs(2);
 

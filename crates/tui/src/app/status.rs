@@ -230,7 +230,7 @@ impl App {
             Status::Retry { attempt, of, reason, next } => {
                 let wait = ((next - now()).max(0) + 999) / 1000;
                 return spinner
-                    .with(format!("Retry {attempt} of {of} in {wait}s: "), Ink::Warning)
+                    .with(format!("Attempt {attempt} of {of} in {wait}s: "), Ink::Warning)
                     .with(headline(reason, 300), Ink::Muted);
             }
             Status::Compacting => "Summarising",

@@ -49,7 +49,8 @@ impl App {
         if let Rewind::Redo = rewind {
             self.toast(Level::Info, format!("Redone, with {}.", words::count(report.files.len(), "file")));
             report.files.clear();
-        } else if let Some(prompt) = report.prompt.take() {
+        }
+        if let Some(prompt) = report.prompt.take() {
             self.draft.restore(vec![prompt.clone()]);
             self.draft.refilled = Some(prompt);
         }

@@ -1,7 +1,7 @@
 //! A tool call as one row, with as much beneath it as a reader needs. Every outcome is said in words.
 
 use lanyard_protocol::text::headline;
-use lanyard_protocol::{Message, Part, Role, Ruling, ToolCall, ToolStatus, now};
+use lanyard_protocol::{Message, Part, Ruling, ToolCall, ToolStatus, now};
 use serde_json::Value;
 
 use super::{Scene, next_agent};
@@ -71,14 +71,19 @@ fn child<'a>(call: &ToolCall, scene: &Scene<'a>) -> Option<&'a super::Progress> 
     scene.children.get(call.detail.child.as_ref()?)
 }
 
+fn needs_you(call: &ToolCall, scene: &Scene) -> bool {
+    let is_question = call.name == "question" && call.status == ToolStatus::Running;
+    call.status == ToolStatus::Asking || is_question || child(call, scene).is_some_and(|child| child.needs_you)
+}
+
 fn lead(call: &ToolCall, scene: &Scene) -> Line {
     let (mark, ink) = match call.status {
-        _ if child(call, scene).is_some_and(|child| child.needs_you) => ("!", Ink::Warning),
+        _ if needs_you(call, scene) => ("!", Ink::Warning),
         _ if child(call, scene).is_some_and(|child| child.is_busy) => (scene.spinner, Ink::Primary),
         ToolStatus::Pending => ("·", Ink::Muted),
-        ToolStatus::Asking => ("!", Ink::Warning),
-        ToolStatus::Running => (scene.spinner, Ink::Primary),
-        ToolStatus::Completed if !has_failed(call) => ("✓", Ink::Success),
+        ToolStatus::Asking | ToolStatus::Running => (scene.spinner, Ink::Primary),
+        ToolStatus::Completed if !has_failed(call) && call.detail.cautions.is_empty() => ("✓", Ink::Success),
+        ToolStatus::Completed if !has_failed(call) => ("!", Ink::Warning),
         ToolStatus::Completed | ToolStatus::Failed | ToolStatus::Refused => ("✗", Ink::Error),
         ToolStatus::Interrupted => ("■", Ink::Warning),
     };
@@ -100,9 +105,7 @@ fn outcome(call: &ToolCall, scene: &Scene) -> Line {
     let ruling = call.decision.as_ref().map(|decision| decision.ruling);
     let child = child(call, scene);
     let verdict = match call.status {
-        _ if call.status == ToolStatus::Asking || child.is_some_and(|child| child.needs_you) => {
-            Line::of("NEEDS YOU", Ink::Warning.bold())
-        }
+        _ if needs_you(call, scene) => Line::of("NEEDS YOU", Ink::Warning.bold()),
         ToolStatus::Refused if matches!(ruling, Some(Ruling::Rejected | Ruling::Unanswered)) => {
             Line::of("REJECTED", Ink::Error.bold())
         }
@@ -129,7 +132,6 @@ fn outcome(call: &ToolCall, scene: &Scene) -> Line {
 }
 
 fn beneath(message: &Message, call: &ToolCall, live_output: &str, width: usize, scene: &Scene) -> Vec<Line> {
-    let is_command = verb(&call.name) == "run";
     if call.status == ToolStatus::Refused {
         return refusal(message, call, width, scene);
     }
@@ -142,17 +144,32 @@ fn beneath(message: &Message, call: &ToolCall, live_output: &str, width: usize, 
         return tail(live_output, 6, width, scene);
     }
     match &*call.name {
-        // The user ran it to see what it prints.
-        _ if is_command && (message.role == Role::User || call.decision.is_none()) => {
-            tail(&call.output, 20, width, scene)
-        }
+        _ if verb(&call.name) == "run" => command_result(call, width, scene),
         _ if has_failed(call) => tail(&call.output, 8, width, scene),
-        _ if is_command => [tail(&call.output, 3, width, scene), changed_files(call, width, scene)].concat(),
+
         _ if !call.detail.diffs.is_empty() => changes(call, width, scene),
         "question" => paragraphs(&call.output, Ink::Muted, width),
         _ if scene.look.details => [arguments(&call.input, width), tail(&call.output, 0, width, scene)].concat(),
         _ => Vec::new(),
     }
+}
+
+/// What it printed, then what the fence did and which files changed.
+fn command_result(call: &ToolCall, width: usize, scene: &Scene) -> Vec<Line> {
+    // The output ends with notes for the model, which the row and the cautions say better.
+    let exit = call.detail.exit.map(|code| format!("Exit code {code}."));
+    let notes = exit.iter().chain(&call.detail.cautions).rev().map(|note| format!("\n[{note}]"));
+    let printed = notes.fold(&*call.output, |output, note| output.strip_suffix(&note).unwrap_or(output));
+    let most = match call.decision {
+        // It passed no gate, so the user ran it, to see what it prints.
+        None => 20,
+        Some(_) if has_failed(call) => 8,
+        Some(_) => 3,
+    };
+    let cautions =
+        call.detail.cautions.iter().flat_map(|text| paragraphs(&scene.places.shorten(text), Ink::Warning, width));
+    let printed = tail(printed.trim_start_matches("(no output)"), most, width, scene);
+    printed.into_iter().chain(cautions).chain(changed_files(call, width, scene)).collect()
 }
 
 /// Errors and summaries come last, so it is the end of the output that shows.

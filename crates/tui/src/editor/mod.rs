@@ -103,6 +103,11 @@ impl Editor {
         self.replace(self.caret..self.caret, &format!("{mark} "));
     }
 
+    /// Knows images that were sent, so that they are attached again if the text comes back.
+    pub fn remember(&mut self, images: &[Attachment]) {
+        self.chips.extend(images.iter().cloned().map(Chip::Image));
+    }
+
     /// Types or edits as a one-line field does. False if the key means nothing here.
     pub fn field_key(&mut self, key: Key, keymap: &Keymap) -> bool {
         let edit = keymap.actions(key, false).into_iter().find_map(|action| match action {

@@ -5,24 +5,28 @@ use crate::text::Line;
 use crate::text::panel::{Panel, Picture, Scroll, hints};
 use crate::theme::Ink;
 
+/// Makes the rows for a width.
+type Content = Box<dyn Fn(usize) -> Vec<Line>>;
+
 pub struct Pager {
     title: &'static str,
-    /// Makes the rows for a width.
-    pub content: Box<dyn Fn(usize) -> Vec<Line>>,
+    /// Unset while it is being fetched.
+    pub content: Option<Content>,
     pub scroll: Scroll,
 }
 
 impl Pager {
     pub fn new(title: &'static str, content: impl Fn(usize) -> Vec<Line> + 'static) -> Self {
-        Self { title, content: Box::new(content), scroll: Scroll::default() }
+        Self { content: Some(Box::new(content)), ..Self::loading(title) }
     }
 
     pub fn loading(title: &'static str) -> Self {
-        Self::new(title, |_| vec![Line::of("Loading…", Ink::Muted)])
+        Self { title, content: None, scroll: Scroll::default() }
     }
 
     pub fn view(&mut self, width: usize, height: usize) -> Picture {
-        let rows = (self.content)(width.saturating_sub(Panel::FRAME));
+        let rows = self.content.as_ref().map(|content| content(width.saturating_sub(Panel::FRAME)));
+        let rows = rows.unwrap_or_else(|| vec![Line::of("Loading…", Ink::Muted)]);
         let mut panel = Panel::new(Ink::Primary, width, Line::of(self.title, Ink::Text.bold()), Line::default());
         panel.add(self.scroll.show(&rows, height.saturating_sub(2)).to_vec());
         let hidden = self.scroll.hidden();

@@ -107,6 +107,10 @@ impl Picker {
         self.selected = self.matches.iter().position(|&index| items[index].id == id).unwrap_or(self.selected);
     }
 
+    pub fn is_loading(&self) -> bool {
+        self.items.is_none()
+    }
+
     pub fn query(&self) -> String {
         self.filter.text()
     }
@@ -170,7 +174,7 @@ impl Picker {
         };
         let mut panel = Panel::new(Ink::Primary, outer, self.title.clone(), Line::of(position, Ink::Muted));
         panel.add(intro);
-        panel.add(self.filter.prompted(Line::of("› ", Ink::Primary.bold()), "type to search", width, 1));
+        panel.add(self.filter.prompted(Line::of("/ ", Ink::Muted), "type to search", width, 1));
         panel.add(self.list(width, room));
         if detail_rows > 0 {
             let mut detail = paragraphs(self.selection().map_or("", |item| &item.detail), Ink::Muted, width);

@@ -29,6 +29,10 @@ impl Review {
         self.turn(0);
     }
 
+    pub fn is_loading(&self) -> bool {
+        self.files.is_none()
+    }
+
     /// False if the key closes it.
     pub fn key(&mut self, key: Key) -> bool {
         let gaps = self.rows.1.iter().enumerate().filter(|(_, row)| row.text().trim() == diff::HUNK_GAP);

@@ -1,5 +1,7 @@
 //! The permission prompt: who asks, for what, under which rule, and the answers.
 
+use std::collections::HashMap;
+
 use lanyard_protocol::text::headline;
 use lanyard_protocol::{Answer, Ask, Finding, GrantScope, Preview};
 
@@ -8,11 +10,13 @@ use crate::conversation::{agent_ink, verb};
 use crate::editor::Editor;
 use crate::keys::{Code, Key, Keymap, cycle};
 use crate::text::panel::{Panel, Picture, Scroll, hints};
-use crate::text::{Line, Style, diff, paragraphs};
+use crate::text::{Line, Style, diff, paragraphs, words};
 use crate::theme::Ink;
 
 const ANSWERS: [(char, &str); 5] =
     [('y', "once"), ('a', "this session"), ('p', "this project"), ('n', "reject"), ('r', "reject and say why")];
+/// Below this width the answers drop their first words, to stay on one row.
+const ROOMY: usize = 76;
 
 enum Writing {
     Note,
@@ -148,22 +152,14 @@ impl AskForm {
         let width = stage.width.saturating_sub(Panel::FRAME);
         let height = if self.is_enlarged { stage.full_height } else { stage.height };
         let title = self.title(&stage);
-        let controls = self.controls(&stage, width);
-        let mut why = self.why(&stage, width);
-        // Reasons that would crowd out the preview follow it instead, and scroll with it.
-        let pinned = height.saturating_sub(controls.rows.len() + 3) / 2;
         if self.preview.0 != width {
             self.preview = (width, self.preview_rows(&title, &stage, width));
+            // Where room is short, the context before the first change gives way.
+            let is_change = |row: &Line| row.spans().any(|(_, style)| style.ground != Ink::Background);
+            self.scroll.top = self.preview.1.iter().position(is_change).unwrap_or(0).saturating_sub(1);
         }
-        let own_rows = self.preview.1.len();
-        let room = height.saturating_sub(controls.rows.len() + 3);
-        if why.len() > pinned.max(room.saturating_sub(own_rows)) {
-            self.preview.1.extend(why.iter().cloned());
-            why.truncate(pinned.min(2));
-            why.last_mut().into_iter().for_each(|last| *last = last.clone().with(" …", Ink::Muted));
-        }
-        let shown = self.scroll.show(&self.preview.1, room.saturating_sub(why.len()).max(1)).to_vec();
-        self.preview.1.truncate(own_rows);
+        let controls = self.controls(&stage, width);
+        let (shown, why) = self.share_room(height.saturating_sub(controls.rows.len() + 3), self.why(&stage, width));
 
         let mut panel =
             Panel::new(if stage.is_active { Ink::Warning } else { Ink::Border }, stage.width, title, stage.position);
@@ -192,6 +188,21 @@ impl AskForm {
         panel.close(hint, Line::default())
     }
 
+    /// The rows of the preview and of the reasons that fit. Reasons that would crowd out the preview
+    /// follow it instead, and scroll with it.
+    fn share_room(&mut self, room: usize, mut why: Vec<Line>) -> (Vec<Line>, Vec<Line>) {
+        let preview = &mut self.preview.1;
+        let own_rows = preview.len();
+        if why.len() > (room / 2).max(room.saturating_sub(own_rows)) {
+            preview.extend(why.iter().cloned());
+            why.truncate((room / 2).min(2));
+            why.last_mut().into_iter().for_each(|last| last.push(" …", Ink::Muted));
+        }
+        let shown = self.scroll.show(preview, room.saturating_sub(why.len()).max(1)).to_vec();
+        preview.truncate(own_rows);
+        (shown, why)
+    }
+
     fn title(&self, stage: &Stage) -> Line {
         let kind = if self.ask.session == self.ask.root { "" } else { " (subagent)" };
         let agent = Line::of(self.ask.agent.to_uppercase(), agent_ink(stage.agents, &self.ask.agent).bold());
@@ -214,19 +225,30 @@ impl AskForm {
         }
     }
 
+    /// Commands under one rule share a reason, as the preview marks each. Paths and hosts are all named.
     fn why(&self, stage: &Stage, width: usize) -> Vec<Line> {
-        let reason = |finding: &Finding| {
-            let part = match (&self.ask.preview, finding.span.clone()) {
-                (Preview::Command { line }, Some(span)) => line.get(span).filter(|part| *part != line.trim()),
-                _ => None,
+        let gist = |finding: &Finding| match finding.action == "bash" && finding.span.is_some() {
+            true => finding.reason.replacen(&format!("`{}`", finding.resource), "", 1),
+            false => finding.reason.clone(),
+        };
+        let mut seen = HashMap::new();
+        let mut groups: Vec<(&Finding, usize)> = Vec::new();
+        for finding in &self.ask.findings {
+            match *seen.entry(gist(finding)).or_insert(groups.len()) {
+                new if new == groups.len() => groups.push((finding, 0)),
+                known => groups[known].1 += 1,
+            }
+        }
+        let reason = |(finding, others): (&Finding, usize)| {
+            let also = if others > 0 {
+                format!(" The same goes for {}.", words::count(others, "more part"))
+            } else {
+                String::new()
             };
-            let part =
-                part.filter(|part| !finding.reason.contains(part)).map(|part| format!("{}: ", headline(part, 40)));
-            let reason =
-                Line::of(part.unwrap_or_default(), Ink::Warning).with(stage.places.shorten(&finding.reason), Ink::Text);
+            let reason = Line::of(stage.places.shorten(&finding.reason), Ink::Text).with(also, Ink::Muted);
             Line::of("why  ", Ink::Muted).leading(reason, width)
         };
-        self.ask.findings.iter().flat_map(reason).collect()
+        groups.into_iter().flat_map(reason).collect()
     }
 
     fn controls(&mut self, stage: &Stage, width: usize) -> Picture {
@@ -246,13 +268,18 @@ impl AskForm {
                     granted.map(|(finding, pattern)| format!("{} {pattern}", finding.action)).collect();
                 granted.dedup();
                 let granted = Line::of(stage.places.shorten(&granted.join(", ")), Ink::Info);
-                let mut rows = Line::of("a, p allow ", Ink::Muted).leading(granted, width);
+                let mut rows =
+                    Line::of("a, p ", Ink::Muted).leading(Line::of("always allow ", Ink::Muted).then(&granted), width);
                 // All of it shows once it is about to be granted.
                 if !"ap".contains(self.answers()[self.selected].0) && rows.len() > 1 {
                     rows = vec![rows[0].clone().with(" …", Ink::Muted)];
                 }
                 rows.retain(|_| self.can_grant());
-                [rows, buttons(&self.answers(), self.selected, stage.is_active, width)].concat().into()
+                let mut answers = self.answers();
+                for (_, label) in answers.iter_mut().filter(|_| width < ROOMY) {
+                    *label = label.trim_start_matches("this ").trim_start_matches("reject and ");
+                }
+                [rows, buttons(&answers, self.selected, stage.is_active, width)].concat().into()
             }
         }
     }

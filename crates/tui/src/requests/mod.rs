@@ -47,7 +47,7 @@ pub struct Stage<'a> {
     pub full_height: usize,
     /// Whether keys go to it.
     pub is_active: bool,
-    /// `1 of 2`, if others wait.
+    /// Whose it is, if not the main session's, and `1 of 2` if others wait.
     pub position: Line,
     /// For the bottom edge: how to reach it, if it is not active.
     pub hint: Line,

@@ -34,6 +34,8 @@ impl Screen {
                 if row.width() < width {
                     theme.select(Style::PLAIN, &mut out);
                     out.push_str("\x1b[K");
+                    // Not every terminal erases to the selected background.
+                    out.extend(std::iter::repeat_n(' ', if theme.has_background() { width - row.width() } else { 0 }));
                 }
                 *shown = Some(row);
             }

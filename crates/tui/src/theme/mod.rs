@@ -176,6 +176,10 @@ impl Theme {
         self
     }
 
+    pub fn has_background(&self) -> bool {
+        self.color(Ink::Background) != Color::Unset
+    }
+
     fn color(&self, ink: Ink) -> Color {
         match ink {
             _ if self.depth == Depth::None => Color::Unset,

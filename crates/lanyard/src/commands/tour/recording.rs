@@ -7,11 +7,11 @@ use lanyard_tui::Advice;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-const BANNER: &str = "The model's replies are recorded. Tools, rules and fence are real.";
+const BANNER: &str = "Model replies are recorded. Tools and rules are real.";
 const FILE: &str = "feeds/key.py";
 const FAULT: &str = "return link.strip()";
 const FIX: &str = "return canonical(link.strip())";
-const TESTS: &str = "python3 -m unittest";
+const TESTS: &str = "python3 -B -m unittest";
 
 const DIAGNOSIS: &str = "Entries are told apart by their **raw link**, and two feeds link the same article differently:
 
@@ -78,7 +78,7 @@ impl Recording {
         position.agent = agent.into();
         let (text, draft) = match self.next_scene(&position) {
             Scene::Trace => (
-                "1 of 3. This feed reader has a bug. The bottom line shows the agent and what it may do. Press Enter to ask.",
+                "1 of 3. This feed reader has a bug. The status line shows the agent and what it may do. Press Enter to ask.",
                 "Why is “Tying a bowline” listed twice?",
             ),
             Scene::Attempt if !position.has_attempted => {
