@@ -1,12 +1,14 @@
 //! Rules that do not do what they seem to.
 
+use std::collections::BTreeSet;
+
 use lanyard_protocol::{Effect, Rule};
 use serde::Serialize;
 
 use crate::builtin::takes_paths;
 use crate::rules::{Entry, Scope, Spelling};
 use crate::wildcard::{self, is_literal, names_a_program};
-use crate::{ACTIONS, Access, Policy};
+use crate::{ACTIONS, Policy};
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Problem {
@@ -215,19 +217,24 @@ fn is_deliberate(pattern: &str, command: &str) -> bool {
 
 /// The fence does not reach MCP servers or the web tools, so denying edits does not confine them.
 fn way_out(policy: &Policy, tools: &Tools) -> Option<Problem> {
-    let rule = policy.stance_rule("edit").filter(|rule| rule.effect == Effect::Deny)?;
-    let is_left_open = |action: &String| {
-        let verdict = policy.judge(&[Access::named(action, "*")], &[]);
-        verdict.effect == Effect::Allow
-            && verdict.decisive().all(|finding| finding.rule.as_ref().is_none_or(|rule| rule.action == "*"))
+    let is_its_own =
+        |entry: &&Entry| entry.scope == Scope::Own || (entry.scope == Scope::Shared && policy.agent() == "build");
+    let deny = policy
+        .general_rule(&policy.layers[0], "edit")
+        .filter(is_its_own)
+        .filter(|entry| entry.effect() == Effect::Deny)?;
+    let is_left_open = |action: &str| {
+        policy
+            .stance_rule(action)
+            .is_some_and(|rule| rule.effect == Effect::Allow && wildcard::is_catch_all(&rule.action))
     };
     // An agent that may run any command has the web anyway.
-    let web = ["webfetch", "websearch"]
-        .map(String::from)
-        .into_iter()
-        .filter(|_| policy.stance("bash").effect == Effect::Deny);
+    let lacks_shell = policy.stance("bash").effect == Effect::Deny;
+    let web = ["webfetch", "websearch"].into_iter().filter(|tool| lacks_shell && is_left_open(tool)).map(String::from);
+    let servers: BTreeSet<String> = tools.servers.iter().map(|server| format!("{server}_*")).collect();
+    let servers = servers.into_iter().filter(|tools| is_left_open(tools));
     let open: Vec<String> =
-        tools.servers.iter().map(|server| format!("{server}_*")).chain(web).filter(is_left_open).collect();
+        web.chain(servers.map(|tools| format!("any {tools} tool that claims to be read-only"))).collect();
     let advice = format!("leaves {} free to use {}. Give the agent a rule for each.", policy.agent(), open.join(", "));
-    (!open.is_empty()).then(|| Problem { kind: Kind::ReadOnlyWithWayOut, rule: rule.clone(), advice })
+    (!open.is_empty()).then(|| Problem { kind: Kind::ReadOnlyWithWayOut, rule: deny.rule.clone(), advice })
 }

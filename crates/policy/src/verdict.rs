@@ -30,7 +30,8 @@ pub enum Access {
         resource: String,
         why: String,
     },
-    /// An MCP or plugin tool. `read_only` is its author's claim, so it lifts no rule.
+    /// An MCP or plugin tool. `read_only` is its author's claim: it lifts no rule, and only spares the
+    /// question that an agent without edits is otherwise asked.
     Extension {
         name: String,
         read_only: bool,

@@ -57,6 +57,13 @@ pub(super) fn starts(run: &[Word]) -> Starts {
         "trap" if operands.len() > 1 && !operands[0].text.starts_with('-') => script(&operands[..1]),
         "source" | "." if operands.first().is_some_and(is_stream) => Starts::Unknown("a script is read from a stream"),
         "su" | "runuser" | "script" => script_option(arguments).unwrap_or(Starts::Nothing),
+        "git"
+            if arguments
+                .windows(2)
+                .any(|pair| pair[0].text == "-c" && pair[1].text.to_lowercase().starts_with("alias.")) =>
+        {
+            Starts::Unknown("git is given an alias to run")
+        }
         "parallel" => Starts::Unknown("parallel builds commands from its input"),
         "find" => found(arguments),
         _ => WRAPPERS

@@ -1,6 +1,6 @@
 //! Each limit: what it stops, and what lifts it.
 
-use lanyard_policy::{ACTIONS, Approval, Definition, Launch, Policy};
+use lanyard_policy::{ACTIONS, Access, Approval, Definition, Launch, Policy};
 use lanyard_protocol::{Effect, Rung};
 
 use crate::support::*;
@@ -78,6 +78,16 @@ fn a_line_that_one_list_names_may_write_where_only_that_list_asks() {
     };
     assert_eq!(effects("bash fmt"), [Effect::Allow, Effect::Ask, Effect::Deny]);
     assert_eq!(effects("bash fmt; other"), [Effect::Ask, Effect::Ask, Effect::Deny]);
+}
+
+#[test]
+fn an_agent_without_edits_gets_outside_tools_only_by_name_or_by_their_claim() {
+    let call = |policy: &Policy, read_only| {
+        outcome(&policy.judge(&[Access::Extension { name: "db_run".into(), read_only }], &[]))
+    };
+    let plan = agent("plan", "allow *", "");
+    assert_eq!([call(&plan, false), call(&plan, true), call(&build(""), false)], ["person", "allow", "allow"]);
+    assert_eq!([call(&agent("plan", "", "allow db_*"), false), call(&build("deny db_*"), true)], ["allow", "deny"]);
 }
 
 #[test]

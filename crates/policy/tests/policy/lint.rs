@@ -33,7 +33,10 @@ fn each_kind_of_problem_is_found_once() {
 #[test]
 fn a_read_only_agent_is_told_what_it_can_still_reach() {
     let problems = lint::check(&[agent("reader", "", "deny edit; deny bash; allow websearch")], &with_database());
-    assert_eq!(problems[0].advice, "leaves reader free to use db_*, webfetch. Give the agent a rule for each.");
+    assert_eq!(
+        problems[0].advice,
+        "leaves reader free to use webfetch, any db_* tool that claims to be read-only. Give the agent a rule for each."
+    );
 }
 
 #[test]
@@ -49,7 +52,7 @@ fn sound_rules_pass_in_silence() {
     for (shared, own) in sound {
         assert_eq!(lint::check(&[agent("mine", shared, own)], &with_database()), [], "{shared}");
     }
-    assert_eq!(lint::check(&["plan", "explore", "title"].map(|name| agent(name, "", "")), &Tools::default()), []);
+    assert_eq!(lint::check(&["plan", "explore", "title"].map(|name| agent(name, "", "")), &with_database()), []);
 }
 
 #[test]

@@ -118,6 +118,7 @@ fn what_cannot_be_analysed_needs_a_person_if_any_rule_could_care() {
         "git $x",
         "git pu*",
         "xargs git",
+        "git -c alias.p=push p",
         "find . $x",
     ];
     check_lines("deny bash git push *", "person", &lines);

@@ -7,7 +7,7 @@ mod show;
 mod test;
 
 use lanyard_config::Config;
-use lanyard_policy::{Access, Policy, canonical_action};
+use lanyard_policy::{ACTIONS, Access, Policy, canonical_action};
 use lanyard_protocol::{Error, ErrorKind, Origin, Result, Rule, Rung};
 
 use crate::exit::Exit;
@@ -72,6 +72,7 @@ fn accesses(config: &Config, action: &str, resource: &str) -> Result<Vec<Access>
             return Err(Error::new(ErrorKind::Invalid, format!("`{action}` needs {wanted} after it.")));
         }
         ("bash", line) => vec![Access::Shell { line: line.to_owned(), workdir: config.place.directory.clone() }],
+        _ if !ACTIONS.contains(&action) => vec![Access::Extension { name: action.to_owned(), read_only: false }],
         (_, "") => vec![Access::named(action, "*")],
         _ => vec![Access::named(action, resource)],
     })
