@@ -47,11 +47,21 @@ impl Aside {
 
     fn place_for(&self, path: &Path) -> io::Result<PathBuf> {
         let relative = path.strip_prefix(&self.root).or_else(|_| path.strip_prefix("/")).map_err(io::Error::other)?;
-        let first = self.folder.join(relative);
-        disk::make_private_folder(first.parent().unwrap_or(&self.folder))?;
-        let numbered = (1..).map(|number| first.with_added_extension(format!("~{number}~")));
-        Ok(std::iter::once(first.clone()).chain(numbered).find(|place| Stamp::at(place).is_none()).unwrap_or_default())
+        // One version of a path can be a file where another is a folder.
+        let mut folder = self.folder.clone();
+        for name in relative.parent().into_iter().flatten() {
+            folder = first_free(folder.join(name), |found| found.kind == Kind::Folder);
+        }
+        disk::make_private_folder(&folder)?;
+        Ok(first_free(folder.join(relative.file_name().unwrap_or_default()), |_| false))
     }
+}
+
+/// `path`, or `path.~1~` and so on if something is there that cannot be shared.
+fn first_free(path: PathBuf, can_share: impl Fn(Stamp) -> bool) -> PathBuf {
+    let numbered = (1..).map(|number| path.with_added_extension(format!("~{number}~")));
+    let mut places = std::iter::once(path.clone()).chain(numbered);
+    places.find(|place| Stamp::at(place).is_none_or(&can_share)).unwrap_or_default()
 }
 
 fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
