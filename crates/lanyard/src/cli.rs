@@ -34,6 +34,14 @@ enum Command {
     Policy(commands::policy::Args),
     /// Answer two questions to find how much should happen unasked
     Dial(commands::dial::Args),
+    /// List and search sessions; see, undo and redo what they changed
+    Session(commands::session::Args),
+    /// Write a session as JSON, Markdown or a web page
+    Export(commands::export::Args),
+    /// Read a session that OpenCode or Lanyard exported
+    Import(commands::import::Args),
+    /// Show tokens, cost and cache hits by day, model and agent
+    Stats(commands::stats::Args),
     /// List the models that can be used
     Models(commands::models::Args),
     /// Store, list and remove API keys
@@ -74,6 +82,10 @@ impl Cli {
             Command::Agent(args) => commands::agent::run(args).await,
             Command::Policy(args) => commands::policy::run(args).await,
             Command::Dial(args) => commands::dial::run(args).await,
+            Command::Session(args) => commands::session::run(args).await,
+            Command::Export(args) => commands::export::run(args).await,
+            Command::Import(args) => commands::import::run(args).await,
+            Command::Stats(args) => commands::stats::run(args).await,
             Command::Models(args) => commands::models::run(args).await,
             Command::Auth(args) => commands::auth::run(args).await,
             Command::Mcp(args) => commands::mcp::run(args).await,

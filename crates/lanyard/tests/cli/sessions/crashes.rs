@@ -27,7 +27,8 @@ fn check_kills(rounds: usize) {
     let mut rng = fastrand::Rng::with_seed(9);
     let mut finished: Vec<String> = Vec::new();
     for round in 0..rounds {
-        let edit = || call("edit", json!({"filePath": "long.txt", "oldString": "@", "newString": "@+", "replaceAll": true}));
+        let edit =
+            || call("edit", json!({"filePath": "long.txt", "oldString": "@", "newString": "@+", "replaceAll": true}));
         let look = call("read", json!({"filePath": "long.txt", "limit": 1}));
         let create = w.create(format!("made/{round}"), "whole");
         let marker = w.script([look, edit(), create, bash(format!("echo {round}")), edit(), say("").stall()]);
@@ -92,8 +93,12 @@ fn a_second_writer_is_told_and_may_fork() {
 fn on_small_disk(w: &World, script: &str) -> Option<String> {
     std::fs::create_dir(w.root.join("disk")).unwrap();
     let run = |script: &str| {
-        let helpers = r#"lanyard() { "$0" "$@" 2>&1; echo "exit $?"; }; fill() { cat /dev/zero > $disk/filler 2>/dev/null; }"#;
-        let whole = format!("{helpers}; disk={}/disk; mount -t tmpfs -o size=3m small $disk || exit\n{script}", w.root.display());
+        let helpers =
+            r#"lanyard() { "$0" "$@" 2>&1; echo "exit $?"; }; fill() { cat /dev/zero > $disk/filler 2>/dev/null; }"#;
+        let whole = format!(
+            "{helpers}; disk={}/disk; mount -t tmpfs -o size=3m small $disk || exit\n{script}",
+            w.root.display()
+        );
         let mut command = w.command_for("unshare");
         command.args(["--map-root-user", "--mount", "bash", "-c", &whole]).arg(&w.program).output().ok()
     };
@@ -112,7 +117,9 @@ fn a_full_disk_leaves_files_whole() {
         [call("read", json!({"filePath": name})), call("edit", edit)]
     };
     let marker = w.script([grow("plain"), grow("linked")].into_iter().flatten());
-    let script = format!("cd $disk; echo old | tee plain > linked; ln linked twin; fill; lanyard run {marker}; rm filler; grep '' *; ls -A");
+    let script = format!(
+        "cd $disk; echo old | tee plain > linked; ln linked twin; fill; lanyard run {marker}; rm filler; grep '' *; ls -A"
+    );
     let Some(output) = on_small_disk(&w, &script) else { return };
     assert!(output.ends_with("exit 0\nlinked:old\nplain:old\ntwin:old\nlinked\nplain\ntwin\n"), "{output}");
     let last = w.model.turns(&marker).pop().unwrap();

@@ -8,7 +8,8 @@ use super::{session_ids, succeed};
 fn exports_of_both_opencodes_import_and_continue() {
     for name in ["opencode1", "opencode2"] {
         let w = world!();
-        let export = std::fs::read(format!("{}/../transcript/tests/exports/{name}.json", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        let export =
+            std::fs::read(format!("{}/../transcript/tests/exports/{name}.json", env!("CARGO_MANIFEST_DIR"))).unwrap();
         w.write("export.json", [b"\xef\xbb\xbf", &export[..]].concat());
         let id = succeed(&w, "import export.json").out;
         let run = w.run_with(&["-s", id.trim()], [bash("echo onwards")]);

@@ -67,7 +67,10 @@ fn stats_count_each_request_once() {
     w.run([bash("true").prompt_tokens(1000)]);
     w.run_with(&["--agent", "plan", "-m", "scripted/other"], []);
     let stats = succeed(&w, "stats --format json").json();
-    assert_eq!([&stats["total"], &stats["models"]["scripted/m"], &stats["agents"]["plan"]].map(|sum| &sum["requests"]), [3, 2, 1]);
+    assert_eq!(
+        [&stats["total"], &stats["models"]["scripted/m"], &stats["agents"]["plan"]].map(|sum| &sum["requests"]),
+        [3, 2, 1]
+    );
     assert!(stats["agents"]["build"]["tokens"]["input"].as_u64().unwrap() > 1000);
     succeed(&w, "session fork");
     assert_eq!(succeed(&w, "stats --project --days 2 --format json").json(), stats);
