@@ -14,7 +14,7 @@ use crate::settings::Settings;
 use crate::shape::{self, Renames};
 
 /// OpenCode's keys that are accepted and have no effect on the config. The terminal interface reads the first three.
-pub(crate) const PASSED_OVER: [&str; 21] = [
+pub(crate) const PASSED_OVER: [&str; 20] = [
     "theme",
     "keybinds",
     "tui",
@@ -35,7 +35,7 @@ pub(crate) const PASSED_OVER: [&str; 21] = [
     "username",
     "reference",
     "references",
-    "integrations",
+    
 ];
 
 /// Every top-level key that means something, for suggesting the one that was meant.

@@ -22,15 +22,16 @@ fn blocks() -> Vec<(String, String, String)> {
         while let Some(opening) = lines.find(|line| line.trim_start().starts_with("```")) {
             let language = opening.trim_start().trim_start_matches('`');
             let fence = &opening[..opening.len() - language.len()];
-            let body: Vec<&str> = lines.by_ref().take_while(|line| *line != fence).collect();
+            let language = language.split(' ').next().unwrap();
+let body: Vec<&str> = lines.by_ref().take_while(|line| *line != fence).collect();
             blocks.push((page.file_name().unwrap().display().to_string(), language.into(), body.join("\n")));
         }
     }
     blocks
 }
 
-/// A JSON block is a config if any of its top-level keys is a setting. A Markdown block with
-/// frontmatter is loaded as an agent, a command and a skill would be, by the page it stands on.
+/// A JSON block is a config if its first key is a setting. A Markdown block with
+/// frontmatter has to load as an agent, as a command and as a skill.
 #[test]
 fn every_example_in_the_manual_loads_without_a_warning() {
     let schema = lanyard_config::json_schema();
@@ -38,11 +39,13 @@ fn every_example_in_the_manual_loads_without_a_warning() {
     for (page, language, text) in blocks() {
         let setup = Setup::new();
         if language.starts_with("json") {
-            let value: Value = jsonc_parser::parse_to_serde_value(&text, &Default::default()).unwrap_or_default();
+            
             let is_setting = |key: &String| {
                 schema["properties"].get(key).is_some() && !["theme", "keybinds", "$schema"].contains(&&**key)
             };
-            if !value.as_object().is_some_and(|keys| keys.keys().any(is_setting)) {
+            // The first key is found by its text, so that a config with a syntax error is not passed over.
+let first_key = text.lines().filter(|line| !line.trim_start().starts_with("//")).flat_map(|line| line.split('"').skip(1).step_by(2)).find(|key| *key != "$schema");
+if !first_key.is_some_and(is_setting) {
                 continue;
             }
             setup.write("~/.config/lanyard/lanyard.jsonc", &text);
