@@ -159,15 +159,9 @@ pub struct RealDisk;
 
 impl Disk for RealDisk {
     fn resolve(&self, absolute: &Path) -> PathBuf {
-        // Where names ignore case, only the system knows a file's true spelling.
-        if let Ok(resolved) = fs::canonicalize(absolute) {
-            return resolved;
-        }
         let mut resolved = PathBuf::from("/");
         follow(&mut resolved, absolute, &mut 0);
-        let existing = resolved.ancestors().find_map(|above| Some((fs::canonicalize(above).ok()?, above)));
-        let respelt = existing.and_then(|(real, above)| Some(real.join(resolved.strip_prefix(above).ok()?)));
-        respelt.map_or(resolved, |path| path.components().collect())
+        if cfg!(target_os = "macos") { respell(&resolved).unwrap_or(resolved) } else { resolved }
     }
 
     fn is_file(&self, path: &Path) -> bool {
@@ -194,4 +188,10 @@ fn follow(resolved: &mut PathBuf, path: &Path, links: &mut usize) {
             }
         }
     }
+}
+
+/// Where names ignore case, only the system knows the true spelling of the part that exists.
+fn respell(path: &Path) -> Option<PathBuf> {
+    let (real, existing) = path.ancestors().find_map(|above| Some((fs::canonicalize(above).ok()?, above)))?;
+    Some(real.join(path.strip_prefix(existing).ok()?).components().collect())
 }

@@ -35,7 +35,6 @@ pub(crate) const PASSED_OVER: [&str; 20] = [
     "username",
     "reference",
     "references",
-    
 ];
 
 /// Every top-level key that means something, for suggesting the one that was meant.

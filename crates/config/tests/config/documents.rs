@@ -23,7 +23,7 @@ fn blocks() -> Vec<(String, String, String)> {
             let language = opening.trim_start().trim_start_matches('`');
             let fence = &opening[..opening.len() - language.len()];
             let language = language.split(' ').next().unwrap();
-let body: Vec<&str> = lines.by_ref().take_while(|line| *line != fence).collect();
+            let body: Vec<&str> = lines.by_ref().take_while(|line| *line != fence).collect();
             blocks.push((page.file_name().unwrap().display().to_string(), language.into(), body.join("\n")));
         }
     }
@@ -39,13 +39,15 @@ fn every_example_in_the_manual_loads_without_a_warning() {
     for (page, language, text) in blocks() {
         let setup = Setup::new();
         if language.starts_with("json") {
-            
-            let is_setting = |key: &String| {
-                schema["properties"].get(key).is_some() && !["theme", "keybinds", "$schema"].contains(&&**key)
-            };
+            let is_setting =
+                |key: &str| schema["properties"].get(key).is_some() && !["theme", "keybinds"].contains(&key);
             // The first key is found by its text, so that a config with a syntax error is not passed over.
-let first_key = text.lines().filter(|line| !line.trim_start().starts_with("//")).flat_map(|line| line.split('"').skip(1).step_by(2)).find(|key| *key != "$schema");
-if !first_key.is_some_and(is_setting) {
+            let first_key = text
+                .lines()
+                .filter(|line| !line.trim_start().starts_with("//"))
+                .flat_map(|line| line.split('"').skip(1).step_by(2))
+                .find(|key| *key != "$schema");
+            if !first_key.is_some_and(is_setting) {
                 continue;
             }
             setup.write("~/.config/lanyard/lanyard.jsonc", &text);
