@@ -150,7 +150,8 @@ impl<'a> Judge<'a> {
             winner.is_some_and(|entry| entry.rule.action.contains(|c| !matches!(c, '*' | '?')))
         };
         let is_named = layers().any(names) && self.every_agent(|layer| names(layer) || !denies_edits(layer));
-        if !read_only && !is_named && outcome.effect == Effect::Allow && layers().any(denies_edits) {
+        let is_guarded = layers().any(Layer::has_guards) && layers().any(denies_edits);
+        if is_guarded && !read_only && !is_named && outcome.effect == Effect::Allow {
             outcome.require_person(|| "the agent is denied edits, and no rule names this tool".to_owned());
         }
         let subject = Subject { action, resource: "*", span: None, grant: Some("*".to_owned()) };
