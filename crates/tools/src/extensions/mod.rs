@@ -11,6 +11,7 @@ mod toolset;
 
 use std::path::Path;
 use std::sync::{Arc, Once};
+use std::time::Duration;
 
 use lanyard_config::{Config, McpServer};
 use lanyard_policy::Policy;
@@ -59,17 +60,20 @@ impl Extensions {
         });
     }
 
-    /// The tools that `policy` does not deny outright. Waits, for a bounded time, for what is starting.
+    /// The tools for an agent with `policy`. Waits, for a bounded time, for what is starting.
     pub async fn tools(&self, policy: &Policy) -> Toolset {
         let mut groups = Vec::new();
         if let Some(plugins) = &self.plugins {
             groups.push(Group { name: "plugins".into(), tools: plugins.tools().await });
         }
         groups.extend(self.mcp.tools().await);
+        let mut denied = Vec::new();
         for group in &mut groups {
-            group.tools.retain(|tool| policy.offers(tool.action()));
+            denied.extend(group.tools.extract_if(.., |tool| !policy.offers(tool.action())));
         }
         let mut toolset = Toolset::within_budget(groups);
+        // Never mentioned to the model, but a call to one is refused by its rule and not as unknown.
+        toolset.on_demand.extend(denied);
         toolset.offered.extend(self.language_servers.iter().map(LanguageServers::tool));
         toolset
     }
@@ -154,4 +158,14 @@ impl Extensions {
         }
         self.mcp.shutdown().await;
     }
+}
+
+/// Awaits `starting`, and tells the user what the wait is for if it is long.
+async fn wait_for_start<T>(what: &str, starting: impl Future<Output = T>, changed: &Changed) -> T {
+    let mut starting = std::pin::pin!(starting);
+    if let Ok(started) = tokio::time::timeout(Duration::from_secs(5), &mut starting).await {
+        return started;
+    }
+    changed(Some(format!("Still waiting for {what} to start.")));
+    starting.await
 }

@@ -1,5 +1,7 @@
 //! Turns a fetched body into something a model can read.
 
+use std::collections::HashMap;
+
 use encoding_rs::{Encoding, UTF_8};
 use htmd::element_handler::Handlers;
 use htmd::options::{NestingDepthLimit, Options};
@@ -13,6 +15,11 @@ use crate::files::attachment;
 
 /// Conversion recurses, so deeper elements are left out.
 const MAX_DEPTH: usize = 200;
+/// Parsing takes time in proportion to size times depth.
+const MAX_UNCLOSED: usize = 2_000;
+/// Elements that have no end tag, or whose end is implied by the next one.
+const SELF_ENDING: &str =
+    "area base br col dd dt embed hr img input li link meta option p param source td th tr track wbr";
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -49,6 +56,9 @@ pub fn present(url: &Url, content_type: &str, body: &[u8], format: Format) -> Re
 }
 
 fn convert(html: &str, format: Format) -> Result<String, String> {
+    if is_too_deep(html) {
+        return Err(format!("The page nests more than {MAX_UNCLOSED} elements. Fetch it with format \"html\"."));
+    }
     let options = Options { nesting_depth_limit: NestingDepthLimit::Omit(MAX_DEPTH), ..Options::default() };
     let unseen = vec!["script", "style", "noscript", "template", "svg", "iframe"];
     let image = move |handlers: &dyn Handlers, element: &Element| {
@@ -62,6 +72,38 @@ fn convert(html: &str, format: Format) -> Result<String, String> {
         converter = converter.add_handler(vec!["a", "b", "strong", "i", "em"], plain);
     }
     converter.build().convert(html).map_err(|error| format!("Cannot convert the page: {error}. Try format \"html\"."))
+}
+
+/// An estimate from counting start and end tags, which is quick whatever the page.
+fn is_too_deep(html: &str) -> bool {
+    let self_ending: Vec<_> = SELF_ENDING.split(' ').collect();
+    let mut unclosed = HashMap::<String, usize>::new();
+    let (mut total, mut in_script) = (0, false);
+    for tag in html.split('<').skip(1).filter_map(|rest| Some(rest.split_once('>')?.0)) {
+        let name = tag
+            .trim_start_matches('/')
+            .split([' ', '\t', '\r', '\n', '/'])
+            .next()
+            .unwrap_or_default()
+            .to_ascii_lowercase();
+        let is_drawing = tag.ends_with('/') && name != "div";
+        if name == "script" {
+            in_script = !tag.starts_with('/');
+        }
+        if in_script || is_drawing || !name.starts_with(char::is_alphabetic) || self_ending.contains(&&*name) {
+            continue;
+        }
+        let count = unclosed.entry(name).or_default();
+        match (tag.starts_with('/'), *count) {
+            (false, _) => (*count, total) = (*count + 1, total + 1),
+            (true, 0) => {}
+            (true, _) => (*count, total) = (*count - 1, total - 1),
+        }
+        if total > MAX_UNCLOSED {
+            return true;
+        }
+    }
+    false
 }
 
 #[cfg(test)]
@@ -95,8 +137,11 @@ mod tests {
     }
 
     #[test]
-    fn deep_nesting_does_not_overflow_the_stack() {
-        let page = format!("top{}", "<span>".repeat(50_000));
-        assert_eq!(show("text/html", page.as_bytes(), Format::Markdown).unwrap().text, "top");
+    fn deep_nesting_is_cut_and_absurd_nesting_refused() {
+        let convert = |piece: &str, times| convert(&format!("top{}", piece.repeat(times)), Format::Markdown);
+        assert_eq!(convert("<span>", MAX_UNCLOSED).unwrap(), "top");
+        assert!(convert("<div class=a>", 1_000_000).unwrap_err().contains("nests"));
+        assert!(convert("<script>if (a<b && c>d) {}</script>", 2 * MAX_UNCLOSED).is_ok());
+        assert!(convert("<p><b>x</b><br><path d='' />", 2 * MAX_UNCLOSED).is_ok());
     }
 }

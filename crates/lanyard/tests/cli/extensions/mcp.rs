@@ -4,6 +4,8 @@ use lanyard_testkit::model::{Reply, call, say};
 use lanyard_testkit::{World, assert_has, assert_lacks, wait_for, world};
 use serde_json::{Value, json};
 
+use crate::server::served::{Served, text_prompt};
+
 pub const SERVER: &str = include_str!("mcp_server.py");
 
 fn local(world: &World, arguments: &[&str]) -> Value {
@@ -35,6 +37,7 @@ fn tools_run_under_the_rules() {
     let results = run.results();
     assert_eq!(results[0], r#"CALLED query {"a": "\u00e9"} number 1 hello"#);
     assert!(!run.turns[0].tools.contains(&"db_drop".into()));
+    assert_has(&results[1], "db_dr*");
     assert_has(&results[3], "CALLED fail {} number 2");
     assert_has(&results[4], "Attached");
     assert_has(&run.err, "db_forget");
@@ -152,6 +155,25 @@ fn no_process_is_left_after_an_exit_or_a_kill() {
 }
 
 #[test]
+fn a_running_server_can_add_tools_and_be_switched_off_and_on() {
+    let world = with_server(&["stdio"], json!({}));
+    let served = Served::start(&world);
+    let offered_in_turn = |replies: Vec<Reply>| {
+        let script = world.script(replies);
+        served.post(&format!("{}/message", served.session()), text_prompt(&script));
+        world.model.turns(&script)[0].tools.join(" ")
+    };
+    assert_lacks(&offered_in_turn(vec![db("spawn"), db("grow")]), "db_grown");
+    wait_for("the new tool", || offered_in_turn(vec![]).contains("db_grown"));
+
+    served.post("/mcp/db/disconnect", Value::Null);
+    wait_for("the server and its child to end", || !world.read("pids").split(' ').any(is_running));
+    assert_lacks(&offered_in_turn(vec![]), "db_");
+    served.post("/mcp/db/connect", Value::Null);
+    assert_has(&offered_in_turn(vec![]), "db_query");
+}
+
+#[test]
 fn an_untrusted_project_starts_neither_servers_nor_plugins() {
     let mut world = world!();
     let runtime = format!("#!/bin/sh\ntouch {}\n", world.path("plugin-ran").display());
@@ -178,7 +200,7 @@ fn add_keeps_comments_and_list_connects() {
     assert_has(&world.read(&file), r#""A": "b=c""#);
 
     let listed = world.lanyard(&["mcp", "list", "--format", "json"]).json();
-    assert_eq!((&listed[0]["state"], &listed[0]["detail"]), (&json!("ready"), &json!("9 tools, 1 prompts")));
+    assert_eq!((&listed[0]["state"], &listed[0]["detail"]), (&json!("ready"), &json!("10 tools, 1 prompts")));
     assert_has(&world.lanyard(&["mcp", "list"]).out, "gone  failed");
 
     for bad in [

@@ -13,7 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode, urlparse
 
 MODE = sys.argv[1]
-NAMES = ["query", "drop", "peek", "fail", "crash", "spawn", "hang", "forget", "picture"]
+NAMES = ["query", "drop", "peek", "fail", "crash", "spawn", "hang", "forget", "grow", "picture"]
 TOOLS = [{"name": name, "description": name, "inputSchema": {"type": "object"}} for name in NAMES]
 TOOLS[2]["annotations"] = {"readOnlyHint": True}
 TOOLS += [
@@ -24,7 +24,7 @@ TOOLS += [
     }
     for number in range(int(sys.argv[2]) if sys.argv[2:] else 0)
 ]
-CAPABILITIES = {"tools": {}, "prompts": {}, "resources": {}}
+CAPABILITIES = {"tools": {"listChanged": True}, "prompts": {}, "resources": {}}
 state = {"session": 0, "calls": 0, "token": 0}
 
 
@@ -40,6 +40,9 @@ def call(name, arguments):
         os.rename("pids.new", "pids")
     if name == "forget":
         state["session"] += 1
+    if name == "grow":
+        TOOLS.append({"name": "grown", "inputSchema": {"type": "object"}})
+        print(json.dumps({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}), flush=True)
     if name == "picture":
         return {"content": [{"type": "image", "mimeType": "image/png", "data": "iVBORw0KGgo="}]}
     return {"content": [{"type": "text", "text": text}], "isError": name == "fail"}

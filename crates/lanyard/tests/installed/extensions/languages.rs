@@ -24,6 +24,8 @@ fn check_server(mut world: World, library: &str, user: &str) {
         ask("documentSymbol", library, 1),
         ask("workspaceSymbol", library, 1),
         ask("hover", user, 4),
+        world.edit(library, "add(", "sum("),
+        ask("documentSymbol", library, 1),
     ]);
     let results = run.results();
     assert_has(&results[0], &format!("{user}:4:"));
@@ -35,6 +37,7 @@ fn check_server(mut world: World, library: &str, user: &str) {
     assert_has(&results[4], &format!("{library}:3: function add"));
     assert_has(&results[5], &format!("{library}:3: function add"));
     assert_has(&results[6], "Sums two numbers");
+    assert_has(&results[7..].concat(), &format!("New errors since your edits:\n{user}:"));
 }
 
 #[test]

@@ -33,6 +33,7 @@ pub struct Ledger {
     files: BTreeMap<PathBuf, Entry>,
     /// Errors in files that nobody edited go to whoever edited last.
     last_editor: Option<SessionId>,
+    recordings: u64,
 }
 
 #[derive(Default)]
@@ -41,6 +42,7 @@ struct Entry {
     /// How often each message has been seen already. Positions are ignored, as edits move them.
     known: HashMap<String, usize>,
     editor: Option<SessionId>,
+    last_recording: u64,
 }
 
 impl Ledger {
@@ -55,7 +57,10 @@ impl Ledger {
             let message = item["message"].as_str().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");
             Diagnostic { file: file.into(), line, column, message: headline(&message, 400) }
         });
-        self.files.entry(file.into()).or_default().channels[channel as usize] = errors.collect();
+        self.recordings += 1;
+        let entry = self.files.entry(file.into()).or_default();
+        entry.channels[channel as usize] = errors.collect();
+        entry.last_recording = self.recordings;
     }
 
     pub fn edited(&mut self, file: &Path, session: &SessionId) {
@@ -63,10 +68,16 @@ impl Ledger {
         self.last_editor = Some(session.clone());
     }
 
-    /// Counts the present errors of `file`, and of files that nobody has edited, as old.
-    pub fn accept(&mut self, file: &Path) {
-        for (_, entry) in self.files.iter_mut().filter(|(path, entry)| *path == file || entry.editor.is_none()) {
-            entry.take_news();
+    pub fn mark(&self) -> u64 {
+        self.recordings
+    }
+
+    /// Counts as old the errors of `file`, and those recorded since `mark` for files that nobody has edited.
+    pub fn accept(&mut self, file: &Path, mark: u64) {
+        for (path, entry) in &mut self.files {
+            if path == file || (entry.editor.is_none() && entry.last_recording > mark) {
+                entry.take_news();
+            }
         }
     }
 
@@ -125,7 +136,7 @@ mod tests {
         let item = |line: u64, message: &str, severity: u64| json!({"range": {"start": {"line": line, "character": 0}}, "message": message, "severity": severity});
         let mut ledger = Ledger::default();
         ledger.record(file, Channel::Published, &json!([item(1, "old", 1)]));
-        ledger.accept(file);
+        ledger.accept(file, 0);
         ledger.edited(file, &me);
         ledger.record(file, Channel::Published, &json!([item(5, "old", 1), item(6, "old", 1), item(7, "hint", 2)]));
         ledger.record(file, Channel::Pulled, &json!([item(5, "old", 1), item(8, "new", 1)]));

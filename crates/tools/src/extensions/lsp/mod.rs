@@ -24,8 +24,6 @@ use super::program::{find_on_path, handles, marked_folders, pairs, tunable_wait}
 use crate::shell::Shell;
 use crate::{Context, Output, Tool};
 
-/// How long an edit's result waits for diagnostics. Later ones come with a later result.
-const EDIT_WAIT: Duration = Duration::from_secs(3);
 const MAX_STARTS: usize = 3;
 
 pub struct LanguageServers {
@@ -48,6 +46,17 @@ struct Definition {
     custom: bool,
     environment: Vec<(String, String)>,
     initialization: Value,
+}
+
+impl Definition {
+    fn command(&self) -> Option<Vec<String>> {
+        self.commands.iter().cloned().find_map(|mut command| {
+            if !self.custom {
+                command[0] = find_on_path(&command[0])?.to_str()?.into();
+            }
+            Some(command)
+        })
+    }
 }
 
 /// A server lives inside one fence, so agents with different rules do not share it.
@@ -114,7 +123,7 @@ impl LanguageServers {
             }
         }
         if !checks.is_empty() {
-            let _ = tokio::time::timeout(tunable_wait("LANYARD_LSP_WAIT_MS", EDIT_WAIT), join_all(checks)).await;
+            let _ = tokio::time::timeout(edit_wait(), join_all(checks)).await;
         }
         let servers: Vec<_> = self.running.lock().values().map(|slot| slot.server.clone()).collect();
         let news: Vec<_> = servers.iter().flat_map(|server| server.news(&context.session)).collect();
@@ -135,16 +144,15 @@ impl LanguageServers {
             // The outermost, so that the members of a workspace share one server.
             let marked = marked_folders(file, project, &definition.markers).last();
             let root = marked.or((!definition.needs_marker).then_some(project));
-            let installed = |command: &&Vec<String>| definition.custom || find_on_path(&command[0]).is_some();
-            usable.extend(root.zip(definition.commands.iter().find(installed)).map(|found| (definition, found)));
+            usable.extend(root.zip(definition.command()).map(|found| (definition, found)));
         }
         // TypeScript's own server does not know Deno's globals, and would report each of them.
         if usable.iter().any(|(definition, _)| definition.name == "deno") {
             usable.retain(|(definition, _)| definition.name != "typescript");
         }
         let mut running = self.running.lock();
-        let server = |(definition, (root, command)): (&Arc<Definition>, (&Path, &Vec<String>))| {
-            let start = || Server::start(definition, command, root, &self.shell, policy, &self.changed);
+        let server = |(definition, (root, command)): (&Arc<Definition>, (&Path, Vec<String>))| {
+            let start = || Server::start(definition, &command, root, &self.shell, policy, &self.changed);
             let key = Key { name: definition.name.clone(), root: root.into(), rules: policy.fingerprint() };
             let slot = running.entry(key).or_insert_with(|| Slot { server: start(), starts: 1 });
             if matches!(slot.server.status(), Some(Err(_))) && slot.starts < MAX_STARTS {
@@ -154,4 +162,9 @@ impl LanguageServers {
         };
         usable.into_iter().map(server).collect()
     }
+}
+
+/// How long an edit's result waits for diagnostics. Later ones come with a later result.
+fn edit_wait() -> Duration {
+    tunable_wait("LANYARD_LSP_WAIT_MS", Duration::from_secs(3))
 }

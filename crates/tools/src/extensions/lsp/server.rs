@@ -17,9 +17,9 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use super::Definition;
 use super::built_in::language_of;
 use super::diagnostics::{Channel, Diagnostic, Ledger};
+use super::{Definition, edit_wait};
 use crate::Edited;
 use crate::extensions::Changed;
 use crate::extensions::program::Pipes;
@@ -28,13 +28,14 @@ use crate::shell::Shell;
 
 /// For starting, and for the first diagnostics, which follow loading the project.
 const COLD_LIMIT: Duration = Duration::from_secs(60);
-/// For later diagnostics. Some servers publish nothing when nothing changed, so this often runs out.
+/// For the first diagnostics of each further file.
 const WARM_LIMIT: Duration = Duration::from_secs(10);
 /// Servers publish in bursts: syntax first, then types, then other files.
 const QUIET: Duration = Duration::from_millis(150);
 /// Work that has been going on for longer is not worth making a further edit wait for.
 const BEHIND: Duration = Duration::from_secs(1);
 const MAX_OPEN: usize = 32;
+const MAX_FILE: u64 = 8 << 20;
 
 pub struct Server {
     definition: Arc<Definition>,
@@ -205,10 +206,10 @@ impl Server {
         let rpc = self.ready().await?;
         let text = read(file).map_err(|error| format!("Cannot read {}: {error}.", file.display()))?;
         let others_changed = self.catch_up(&rpc, &mut documents, file);
-        let version = self.show(&rpc, &mut documents, file, text);
-        if version.is_some() || others_changed || self.pulls.load(Ordering::Relaxed) {
-            self.settle(&rpc, file, version).await;
-            self.ledger.lock().accept(file);
+        match self.show(&rpc, &mut documents, file, text) {
+            None if others_changed => self.settle(&rpc, file, None).await,
+            None => _ = self.pull(&rpc, file).await,
+            version => self.take_as_old(&rpc, file, version).await,
         }
         Ok(rpc)
     }
@@ -216,17 +217,17 @@ impl Server {
     async fn check_edit(&self, file: &Path, before: Option<String>, session: &SessionId) -> Result<(), String> {
         let mut documents = self.documents.lock().await;
         let rpc = self.ready().await?;
+        let text = read(file).map_err(|error| error.to_string())?;
         self.catch_up(&rpc, &mut documents, file);
         let change = if before.is_some() { 2 } else { 1 };
         // The old text is checked first, to learn which errors are not the edit's doing. A file that is
         // open is known well enough, and may already be ahead of this edit.
         if let Some(before) = before.filter(|_| documents.iter().all(|document| document.path != file)) {
             let version = self.show(&rpc, &mut documents, file, before);
-            self.settle(&rpc, file, version).await;
-            self.ledger.lock().accept(file);
+            self.take_as_old(&rpc, file, version).await;
         }
         self.ledger.lock().edited(file, session);
-        let version = self.show(&rpc, &mut documents, file, read(file).map_err(|error| error.to_string())?);
+        let version = self.show(&rpc, &mut documents, file, text);
         rpc.notify("workspace/didChangeWatchedFiles", json!({"changes": [{"uri": uri(file), "type": change}]}));
         rpc.notify("textDocument/didSave", json!({"textDocument": {"uri": uri(file)}}));
         self.settle(&rpc, file, version).await;
@@ -281,14 +282,26 @@ impl Server {
         Some(version)
     }
 
+    /// Waits for the errors in text that no edit produced, so that they are not reported as new.
+    async fn take_as_old(&self, rpc: &Rpc, file: &Path, version: Option<u64>) {
+        let mark = self.ledger.lock().mark();
+        self.settle(rpc, file, version).await;
+        self.ledger.lock().accept(file, mark);
+    }
+
     /// Waits, for a bounded time, until the ledger holds the diagnostics of that version of `file`.
     async fn settle(&self, rpc: &Rpc, file: &Path, version: Option<u64>) {
-        let limit = if self.warm.swap(true, Ordering::Relaxed) { WARM_LIMIT } else { COLD_LIMIT };
+        let limit = match (self.warm.swap(true, Ordering::Relaxed), version) {
+            (false, _) => COLD_LIMIT,
+            (true, Some(1)) => WARM_LIMIT,
+            // Some servers publish nothing when a change leaves the errors as they were.
+            (true, _) => edit_wait(),
+        };
+        if self.pull(rpc, file).await {
+            return;
+        }
         let mut published = self.published.subscribe();
         let settled = async {
-            if self.pull(rpc, file).await {
-                return;
-            }
             let _ = published.wait_for(|versions| version.is_none() || versions.get(file).copied() >= version).await;
             while timeout(QUIET, published.changed()).await.is_ok() {}
         };
@@ -335,6 +348,10 @@ impl Handler for Server {
 }
 
 pub fn read(file: &Path) -> std::io::Result<String> {
+    let metadata = file.metadata()?;
+    if !metadata.is_file() || metadata.len() > MAX_FILE {
+        return Err(std::io::Error::other(format!("it is not a file of up to {} MiB", MAX_FILE >> 20)));
+    }
     std::fs::read(file).map(|bytes| text_of(&bytes))
 }
 

@@ -10,7 +10,6 @@ mod tool;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::join_all;
 use lanyard_config::{Config, McpServer};
@@ -20,11 +19,8 @@ use rmcp::model::{GetPromptRequestParams, JsonObject, Prompt};
 
 pub use self::login::{Login, logout};
 use self::server::Server;
-use super::Changed;
 use super::toolset::{Group, action_name};
-
-/// How long a request waits for a server before the user is told why.
-const PATIENCE: Duration = Duration::from_secs(5);
+use super::{Changed, wait_for_start};
 
 pub struct McpServers {
     config: Arc<Config>,
@@ -46,10 +42,7 @@ impl McpServers {
     /// Waits until every server has connected or failed, which its timeouts bound.
     pub async fn settle(&self) {
         let settle = async |server: Arc<Server>| {
-            if tokio::time::timeout(PATIENCE, server.settled()).await.is_err() {
-                (self.changed)(Some(format!("Still waiting for the MCP server {} to start.", server.name())));
-                server.settled().await;
-            }
+            wait_for_start(&format!("the MCP server {}", server.name()), server.settled(), &self.changed).await;
         };
         join_all(self.all().into_iter().map(settle)).await;
     }

@@ -47,7 +47,7 @@ struct State {
 }
 
 struct Live {
-    peer: Peer,
+    peer: Arc<Peer>,
     close: CancellationToken,
     watcher: JoinHandle<()>,
 }
@@ -125,14 +125,16 @@ impl Server {
         let name = self.name();
         let mut repeated = false;
         loop {
-            let answer = timeout(limit, send(self.peer().await?)).await;
+            let peer = self.peer().await?;
+            let answer = timeout(limit, send(Peer::clone(&peer))).await;
             let error = match answer.map_err(|_| format!("The MCP server {name} did not answer within {limit:?}."))? {
                 Ok(answer) => return Ok(answer),
                 Err(error) => error,
             };
             if !repeated && never_ran(&error) {
                 repeated = true;
-                self.disconnect().await;
+                // A parallel call may have connected again already.
+                self.disconnect_if(|live| Arc::ptr_eq(&live.peer, &peer)).await;
                 continue;
             }
             return Err(match error {
@@ -149,22 +151,22 @@ impl Server {
     pub async fn stop(&self) {
         self.stopped.cancel();
         let _turn = self.turn.lock().await;
-        self.disconnect().await;
+        self.disconnect_if(|_| true).await;
     }
 
-    async fn disconnect(&self) {
-        let Some(Live { close, mut watcher, .. }) = self.state.lock().live.take() else { return };
+    async fn disconnect_if(&self, condition: impl FnOnce(&mut Live) -> bool) {
+        let Some(Live { close, mut watcher, .. }) = self.state.lock().live.take_if(condition) else { return };
         close.cancel();
         if timeout(CLOSE_LIMIT, &mut watcher).await.is_err() {
             watcher.abort();
         }
     }
 
-    fn live_peer(&self) -> Option<Peer> {
+    fn live_peer(&self) -> Option<Arc<Peer>> {
         self.state.lock().live.as_ref().map(|live| live.peer.clone()).filter(|peer| !peer.is_transport_closed())
     }
 
-    async fn peer(self: &Arc<Self>) -> Result<Peer, String> {
+    async fn peer(self: &Arc<Self>) -> Result<Arc<Peer>, String> {
         let name = self.name();
         let connected = self.stopped.run_until_cancelled(async {
             let _turn = self.turn.lock().await;
@@ -183,10 +185,10 @@ impl Server {
         })
     }
 
-    async fn connect(self: &Arc<Self>) -> Result<Peer, Problem> {
+    async fn connect(self: &Arc<Self>) -> Result<Arc<Peer>, Problem> {
         let close = CancellationToken::new();
         let connection = connect::open(&self.settings, &self.config, Client(Arc::downgrade(self)), &close).await?;
-        let peer = connection.service.peer().clone();
+        let peer = Arc::new(connection.service.peer().clone());
         let catalog = self.list(&peer).await.map_err(Problem::Failed)?.into();
         let live =
             Some(Live { peer: peer.clone(), close, watcher: tokio::spawn(watch(Arc::downgrade(self), connection)) });

@@ -22,12 +22,12 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::hooks::ChatParams;
 use self::sidecar::Sidecar;
-use super::Changed;
 use super::rpc::Handler;
+use super::{Changed, wait_for_start};
 use crate::{Context, Tool};
 
 /// How long plugins have at exit to finish with the last events.
-const FAREWELL: Duration = Duration::from_secs(10);
+const FAREWELL: Duration = Duration::from_secs(5);
 
 /// OpenCode's HTTP API, served in this process, for the plugins' `client` and `event` hook.
 pub trait PluginApi: Send + Sync {
@@ -132,7 +132,7 @@ impl Plugins {
         let launch = launch.boxed().shared();
         let (launched, plugins) = (launch.clone(), self.clone());
         tokio::spawn(async move {
-            let warnings = launched.await.warnings();
+            let warnings = wait_for_start("the plugins", launched, &plugins.changed).await.warnings();
             if !plugins.stopping.is_cancelled() {
                 warnings.into_iter().map(Some).chain([None]).for_each(&*plugins.changed);
             }

@@ -45,7 +45,7 @@ async fn fetch(packages: &Path, home: &Path, spec: &str) -> Result<(), String> {
     write_private(&staging.path().join("package.json"), b"{}").map_err(|error| error.to_string())?;
     let command = match find_on_path("npm") {
         Some(_) => {
-            &["npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error", "--", spec][..]
+            &["npm", "install", "--ignore-scripts", "--no-audit", "--fetch-retries=0", "--loglevel=error", "--", spec][..]
         }
         None => &["bun", "add", "--ignore-scripts", "--linker=hoisted", "--", spec],
     };

@@ -66,7 +66,8 @@ pub async fn prepare(config: &Config) -> (Vec<Source>, Vec<PathBuf>) {
 fn missing_packages(config: &Config, file: &Path) -> Vec<String> {
     let text = std::fs::read_to_string(file).unwrap_or_default();
     let mut wanted = BTreeMap::new();
-    if text.lines().any(|line| line.contains(LIBRARY) && !line.trim_start().starts_with("import type")) {
+    let imports = |line: &str| line.split_once("from ").is_some_and(|(_, module)| module.contains(LIBRARY));
+    if text.lines().any(|line| imports(line) && !line.trim_start().starts_with("import type")) {
         wanted.insert(LIBRARY.to_owned(), LIBRARY_VERSIONS.to_owned());
     }
     let folders = config.config_folders.iter().filter(|folder| file.starts_with(folder));
