@@ -4,6 +4,7 @@
 set -euo pipefail
 tools=${LANYARD_TEST_TOOLS:-$HOME/.cache/lanyard-test-tools}/extensions
 packages=(
+    @modelcontextprotocol/sdk@1.32.3
     @modelcontextprotocol/server-everything@2026.8.31
     @opencode-ai/plugin@1.19.6
     @types/node@22.15.3

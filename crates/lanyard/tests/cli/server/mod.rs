@@ -5,4 +5,4 @@ mod attach;
 mod conversation;
 mod project;
 mod safety;
-mod served;
+pub mod served;

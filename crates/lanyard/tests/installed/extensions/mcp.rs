@@ -1,4 +1,4 @@
-//! The protocol's reference server.
+//! The protocol's reference server, and the OAuth example of its TypeScript SDK.
 
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Stdio};
@@ -54,9 +54,15 @@ impl Drop for Listening {
     }
 }
 
+fn free_ports<const COUNT: usize>() -> [u16; COUNT] {
+    [(); COUNT]
+        .map(|()| TcpListener::bind("127.0.0.1:0").unwrap())
+        .map(|listener| listener.local_addr().unwrap().port())
+}
+
 fn check_remote(transport: &str, path: &str) {
     let world = world();
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let [port] = free_ports();
     let mut command = world.command_for("mcp-server-everything");
     command.arg(transport).env("PORT", port.to_string()).stdout(Stdio::null()).stderr(Stdio::null());
     let server = Mutex::new((command, None));
@@ -83,4 +89,24 @@ fn over_streamable_http_and_across_a_restart() {
 #[test]
 fn over_the_old_sse_transport_and_across_a_restart() {
     check_remote("sse", "/sse");
+}
+
+#[test]
+fn oauth_with_the_sdks_authorization_server() {
+    let (mut world, [port, auth_port]) = (world(), free_ports());
+    let browser = world.install("browser", "#!/bin/sh\nexec node -e 'fetch(process.argv[1])' \"$1\"\n");
+    world.env.insert("BROWSER".into(), browser.display().to_string());
+    let mut command = world.command_for("node");
+    command.arg(installed("node_modules/@modelcontextprotocol/sdk/dist/esm/examples/server/simpleStreamableHttp.js"));
+    command
+        .args(["--oauth", "--oauth-strict"])
+        .env("MCP_PORT", port.to_string())
+        .env("MCP_AUTH_PORT", auth_port.to_string());
+    let server = world.spawn(command);
+    wait_for("both servers to listen", || server.out().matches("listening").count() == 2);
+
+    world.lanyard(&["mcp", "add", "demo", "--url", &format!("http://localhost:{port}/mcp")]);
+    assert_has(&world.lanyard(&["mcp", "list"]).out, "needs login");
+    assert_has(&world.lanyard(&["mcp", "auth", "demo"]).err, "Logged in");
+    assert_eq!(world.run([call("demo_greet", json!({"name": "Ada"}))]).results(), ["Hello, Ada!"]);
 }
