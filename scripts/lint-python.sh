@@ -4,6 +4,6 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 folder=${LANYARD_TEST_TOOLS:-$HOME/.cache/lanyard-test-tools}/python-lint
 
-"$folder/bin/ruff" check --no-cache --line-length 120 scripts
-"$folder/bin/ruff" format --no-cache --line-length 120 --check scripts
-"$folder/bin/mypy" --strict --cache-dir "$folder/cache" scripts
+"$folder/bin/ruff" check --no-cache --line-length 120 bench scripts
+"$folder/bin/ruff" format --no-cache --line-length 120 --check bench scripts
+"$folder/bin/mypy" --strict --cache-dir "$folder/cache" bench scripts

@@ -92,10 +92,12 @@ fn error_response(error: &Error, session: Option<String>) -> Response {
         ErrorKind::Interrupted => (StatusCode::CONFLICT, "MessageAbortedError"),
         ErrorKind::Provider => (StatusCode::BAD_GATEWAY, "APIError"),
         ErrorKind::Storage | ErrorKind::Internal => (StatusCode::INTERNAL_SERVER_ERROR, "UnknownError"),
-        // The one error that OpenCode gives a shape of its own.
         ErrorKind::Busy => {
-            let session = session.unwrap_or_default();
-            let body = json!({"_tag": "SessionBusyError", "sessionID": session, "message": error.message});
+            let body = Failure::Busy {
+                tag: "SessionBusyError",
+                session: session.unwrap_or_default(),
+                message: &error.message,
+            };
             return (StatusCode::CONFLICT, Json(body)).into_response();
         }
     };
@@ -103,18 +105,29 @@ fn error_response(error: &Error, session: Option<String>) -> Response {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Failure<'a> {
-    name: &'a str,
-    data: FailureData<'a>,
+#[serde(untagged)]
+pub enum Failure<'a> {
+    Named {
+        name: &'a str,
+        data: FailureData<'a>,
+    },
+    /// The one error that OpenCode gives a shape of its own.
+    Busy {
+        #[serde(rename = "_tag")]
+        tag: &'a str,
+        #[serde(rename = "sessionID")]
+        session: String,
+        message: &'a str,
+    },
 }
 
 #[derive(Serialize, JsonSchema)]
-struct FailureData<'a> {
+pub struct FailureData<'a> {
     message: &'a str,
 }
 
 pub fn failure(status: StatusCode, name: &str, message: &str) -> Response {
-    (status, Json(Failure { name, data: FailureData { message } })).into_response()
+    (status, Json(Failure::Named { name, data: FailureData { message } })).into_response()
 }
 
 pub fn invalid(message: impl ToString) -> Error {

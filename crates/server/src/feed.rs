@@ -39,6 +39,10 @@ impl Feed {
         futures::stream::unfold(queue, async |queue| Some((queue.next().await?, queue)))
     }
 
+    pub fn has_clients(&self) -> bool {
+        self.0.lock().iter().any(|queue| queue.strong_count() > 0)
+    }
+
     /// `encode` is called only if someone listens.
     pub fn send(&self, encode: impl FnOnce() -> Bytes) {
         let mut queues = self.0.lock();

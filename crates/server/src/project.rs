@@ -6,9 +6,9 @@ use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use futures::StreamExt;
-use lanyard_protocol::command::Describe;
-use lanyard_protocol::{Client, Error, ErrorKind, Event, Events, Result, SessionId};
-use lanyard_transcript::opencode::{self, Place, Translator};
+use lanyard_protocol::command::{Describe, ShowBranches, ShowDiff};
+use lanyard_protocol::{Branches, Client, Error, ErrorKind, Event, Events, Result, SessionId};
+use lanyard_transcript::opencode::{self, Change, DiffChanged, InSession, Place, Translator};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -33,7 +33,10 @@ pub struct Project {
     pub id: String,
     pub place: Place,
     pub feed: Feed,
+    global: Arc<Feed>,
     watchers: Mutex<HashMap<SessionId, Vec<mpsc::UnboundedSender<Arc<Event>>>>>,
+    /// What clients were last told. Git is not asked again unless one has wanted to know.
+    branches: Mutex<Option<Branches>>,
 }
 
 /// An event with the project that it happened in.
@@ -63,8 +66,16 @@ impl Projects {
         let client = self.engines.open(&directory).await?;
         let events = client.subscribe().await?;
         let (id, place) = identify(&client).await?;
-        let project = Arc::new(Project { client, id, place, feed: Feed::default(), watchers: Mutex::default() });
-        tokio::spawn(relay(Arc::downgrade(&project), events, self.feed.clone()));
+        let project = Arc::new(Project {
+            client,
+            id,
+            place,
+            feed: Feed::default(),
+            global: self.feed.clone(),
+            watchers: Mutex::default(),
+            branches: Mutex::default(),
+        });
+        tokio::spawn(relay(Arc::downgrade(&project), events));
         open.insert(directory, project.clone());
         Ok(project)
     }
@@ -87,6 +98,30 @@ pub async fn identify(client: &Client) -> Result<(String, Place)> {
 }
 
 impl Project {
+    pub fn announce(&self, payload: &opencode::Event) {
+        self.feed.send(|| frame(payload));
+        self.global.send(|| frame(&GlobalEvent { directory: &self.place.cwd, project: Some(&self.id), payload }));
+    }
+
+    pub async fn branches(&self) -> Result<Branches> {
+        let branches = self.client.call(ShowBranches {}).await?;
+        if self.branches.lock().replace(branches.clone()).is_some_and(|before| before.current != branches.current) {
+            self.announce(&Change::BranchChanged { branch: branches.current.clone() }.into());
+        }
+        Ok(branches)
+    }
+
+    /// What a turn may have changed that the engine has no event for. A failure only means no news.
+    async fn announce_changes(self: Arc<Self>, session: SessionId) {
+        if let Ok(diffs) = self.client.call(ShowDiff { session: session.clone(), turn: None }).await {
+            let rest = DiffChanged { diff: diffs.iter().map(Into::into).collect() };
+            self.announce(&Change::Diff(InSession { session: session.0, rest }).into());
+        }
+        if self.branches.lock().is_some() {
+            let _ = self.branches().await;
+        }
+    }
+
     /// A session's whole messages, statuses and outcomes from now on, each after clients have been sent
     /// it. The channel closes if events were missed.
     pub fn watch(&self, session: &SessionId) -> mpsc::UnboundedReceiver<Arc<Event>> {
@@ -107,7 +142,7 @@ impl Project {
     }
 }
 
-async fn relay(project: Weak<Project>, mut events: Events, global: Arc<Feed>) {
+async fn relay(project: Weak<Project>, mut events: Events) {
     let mut translator = None;
     loop {
         let event = events.next().await;
@@ -116,18 +151,20 @@ async fn relay(project: Weak<Project>, mut events: Events, global: Arc<Feed>) {
             // The engine has dropped this subscriber, so nobody downstream may think they saw it all.
             let again = project.client.subscribe().await;
             project.feed.break_off();
-            global.break_off();
+            project.global.break_off();
             project.watchers.lock().clear();
             let Ok(again) = again else { return };
             (events, translator) = (again, None);
             continue;
         };
         let translator = translator.get_or_insert_with(|| Translator::new(project.id.clone(), project.place.clone()));
-        for payload in &translator.translate(&event) {
-            project.feed.send(|| frame(payload));
-            global.send(|| frame(&GlobalEvent { directory: &project.place.cwd, project: Some(&project.id), payload }));
-        }
+        translator.translate(&event).iter().for_each(|event| project.announce(event));
         project.tell_watchers(&event);
+        if let Event::TurnEnded { session, .. } = &*event
+            && (project.feed.has_clients() || project.global.has_clients())
+        {
+            tokio::spawn(project.announce_changes(session.clone()));
+        }
         // Clients' connections get their turn during a burst, or a quick client would look slow.
         tokio::task::consume_budget().await;
     }

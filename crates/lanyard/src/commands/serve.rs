@@ -33,9 +33,7 @@ pub async fn run(args: Args) -> Result<Exit> {
     let mut signals = crate::signals::stop_requests();
     warn_about(&engine.client().call(Describe {}).await?);
     if let Some(password) = listener.generated_password() {
-        print::note(
-            "OPENCODE_SERVER_PASSWORD is not set. Clients that cannot be verified as your own programs need this",
-        );
+        print::note("OPENCODE_SERVER_PASSWORD is not set, so here is one for clients that are asked for it.");
         print::note(&format!("password: {password}"));
     }
     print::line(format!("{} server listening on http://{}", invoked_as(), listener.address()));

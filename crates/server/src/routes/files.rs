@@ -174,6 +174,6 @@ struct Branches {
 }
 
 async fn branches(context: Context, _: NoInput) -> Result<Branches> {
-    let protocol::Branches { current, default } = context.call(ShowBranches {}).await?;
+    let protocol::Branches { current, default } = context.project().await?.branches().await?;
     Ok(Branches { branch: current, default_branch: default })
 }

@@ -1,5 +1,6 @@
 //! The routes, a file for each topic. Each file starts with its part of the table.
 
+mod config;
 pub mod events;
 mod extensions;
 mod files;
@@ -31,6 +32,7 @@ pub fn all() -> Table {
     prompts::add(&mut table);
     requests::add(&mut table);
     project::add(&mut table);
+    config::add(&mut table);
     files::add(&mut table);
     providers::add(&mut table);
     extensions::add(&mut table);

@@ -1,4 +1,4 @@
-//! The project, its config, agents and commands.
+//! The project, its agents and commands.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -16,8 +16,6 @@ use crate::api::{Context, NoInput, Table};
 pub fn add(table: &mut Table) {
     table.add(Method::GET, "/project", "List the projects that are open", projects);
     table.add(Method::GET, "/project/current", "Get the project", current);
-    table.add(Method::GET, "/config", "Get the merged config, with secrets redacted", config);
-    table.add(Method::PATCH, "/config", "Merge settings into the project's opencode.json", patch_config);
     table.add(Method::GET, "/path", "Get the project's and the user's folders", paths);
     table.add(Method::GET, "/agent", "List the agents, the default one first", agents);
     table.add(Method::GET, "/command", "List custom commands, skills and MCP prompts", commands);
@@ -58,15 +56,6 @@ async fn projects(context: Context, _: NoInput) -> Result<Vec<Project>> {
     open.sort_by(|a, b| a.place.root.cmp(&b.place.root));
     open.dedup_by(|a, b| a.id == b.id);
     futures::future::try_join_all(open.iter().map(|project| describe(&project.client))).await
-}
-
-async fn config(context: Context, _: NoInput) -> Result<Value> {
-    context.call(ShowConfig {}).await
-}
-
-async fn patch_config(context: Context, changes: Map<String, Value>) -> Result<Value> {
-    context.call(PatchConfig { changes }).await?;
-    context.call(ShowConfig {}).await
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Message, MessageError, Part, PermissionReply, PermissionRequest, QuestionRequest, Session, SessionStatus, Todo,
+    FileDiff, Message, MessageError, Part, PermissionReply, PermissionRequest, QuestionRequest, Session, SessionStatus,
+    Todo,
 };
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -43,6 +44,7 @@ properties! {
     SessionChanged { info: Session }
     StatusChanged { status: SessionStatus }
     Failed { error: MessageError }
+    DiffChanged { diff: Vec<FileDiff> }
     TodosChanged { todos: Vec<Todo> }
     MessageChanged { info: Message }
     MessageRemoved { #[serde(rename = "messageID")] message: String }
@@ -66,7 +68,7 @@ pub enum Change {
     Connected {},
     #[serde(rename = "server.heartbeat")]
     Heartbeat {},
-    /// Clients answer this by fetching agents, providers and config again.
+    /// Clients answer this by starting over: they reconnect, or fetch everything again.
     #[serde(rename = "server.instance.disposed")]
     Reloaded { directory: PathBuf },
     #[serde(rename = "session.created")]
@@ -83,6 +85,8 @@ pub enum Change {
     Compacted(InSession<Nothing>),
     #[serde(rename = "session.error")]
     Failed(InSession<Failed>),
+    #[serde(rename = "session.diff")]
+    Diff(InSession<DiffChanged>),
     #[serde(rename = "todo.updated")]
     Todos(InSession<TodosChanged>),
     #[serde(rename = "message.updated")]
@@ -107,6 +111,13 @@ pub enum Change {
     QuestionRejected(InSession<QuestionRejected>),
     #[serde(rename = "file.edited")]
     FileEdited { file: PathBuf },
+    #[serde(rename = "lsp.updated")]
+    ExtensionsChanged {},
+    #[serde(rename = "vcs.branch.updated")]
+    BranchChanged {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        branch: Option<String>,
+    },
     #[serde(untagged)]
     Tui(TuiEvent),
 }

@@ -92,7 +92,7 @@ impl Translator {
             Ours::Notice { level, text, .. } => {
                 self.push(Change::Tui(UiRequest::Toast { level: *level, text: text.clone() }.into()));
             }
-            Ours::ProjectChanged => self.push(Change::Reloaded { directory: self.place.cwd.clone() }),
+            Ours::ProjectChanged => self.push(Change::ExtensionsChanged {}),
             Ours::Ui { request } => self.push(Change::Tui(request.clone().into())),
         }
         std::mem::take(&mut self.events)

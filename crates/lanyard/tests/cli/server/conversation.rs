@@ -104,11 +104,13 @@ fn a_providers_failure_reaches_the_caller_and_the_stream() {
 fn revert_and_unrevert_move_files_but_spare_the_users_edits() {
     let world = world!();
     let served = Served::start(&world);
-    let session = served.session();
+    let (session, mut events) = (served.session(), served.events("/event"));
     let script = world.script([world.look("src/app.txt"), world.edit("src/app.txt", "beta", "BETA")]);
     let answer = served.post(&format!("{session}/message"), text_prompt(&script))["info"].take();
     let diff = served.get(&format!("{session}/diff?messageID={}", answer["parentID"].as_str().unwrap()));
     assert_eq!((&diff[0]["file"], &diff[0]["additions"]), (&json!("src/app.txt"), &json!(1)));
+    assert_eq!(events.expect("file.edited")["file"], json!(world.path("src/app.txt")));
+    assert_eq!(events.expect("session.diff")["diff"], diff);
 
     let reverted = served.post(&format!("{session}/revert"), json!({"messageID": answer["id"]}));
     assert_eq!(reverted["revert"]["messageID"], answer["parentID"]);

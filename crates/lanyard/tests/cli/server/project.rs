@@ -37,6 +37,10 @@ fn the_project_describes_itself() {
     assert_eq!(served.get("/path")["worktree"], json!(world.project));
     assert_eq!(served.get("/project/current")["vcs"], "git");
     assert_eq!(served.get("/vcs")["branch"], "main");
+    let mut events = served.events("/event");
+    served.post(&format!("{}/shell", served.session()), json!({"command": "git switch -c topic"}));
+    assert_eq!(events.expect("vcs.branch.updated"), json!({"branch": "topic"}));
+    assert_eq!(served.get("/vcs"), json!({"branch": "topic", "default_branch": "main"}));
     assert_eq!(served.get("/config")["model"], "scripted/m");
     assert_eq!(served.get("/config/providers")["default"]["scripted"], "m");
     let agents = served.get("/agent");
@@ -91,6 +95,7 @@ fn patching_the_config_keeps_its_comments_and_refuses_a_broken_result() {
     let mut events = served.events("/event");
     let config = served.ok("PATCH /config", json!({"model": "scripted/other", "permission": {"edit": "ask"}}));
     assert_eq!(config["model"], "scripted/other");
+    assert_eq!(config["permission"], json!({"bash": "ask", "edit": "ask"}));
     events.expect("server.instance.disposed");
     let saved = world.read("opencode.json");
     ["// mine", "\"bash\": \"ask\"", "\"edit\": \"ask\""].iter().for_each(|kept| assert_has(&saved, kept));
