@@ -88,11 +88,11 @@ async fn try_out(fence: &Fence, config: &Config) -> io::Result<Vec<Check>> {
         std::fs::create_dir(root.join(name))?;
     }
     std::fs::write(root.join("hidden/key"), "key\n")?;
-    let layer = Scratch::new(&root)?;
-    let modes = [("open", Mode::Write), ("hidden", Mode::Hidden), ("planned", layer.mode())];
-    let bounds = Bounds { paths: modes.map(|(name, mode)| (root.join(name), mode)).into(), ..Bounds::default() };
 
     let succeeds = async |line: &str| {
+        let layer = Scratch::new(&root)?;
+        let modes = [("open", Mode::Write), ("hidden", Mode::Hidden), ("planned", layer.mode())];
+        let bounds = Bounds { paths: modes.map(|(name, mode)| (root.join(name), mode)).into(), ..Bounds::default() };
         let mut child = fence.spawn(Program::new(["/bin/sh", "-c", line], &root).output_only(), &bounds).await?;
         io::Result::Ok(child.wait().await? == 0)
     };

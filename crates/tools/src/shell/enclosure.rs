@@ -114,9 +114,12 @@ impl Enclosure {
             // `/tmp` takes no new files at this level if anything in it is closed.
             program.env("TMPDIR", &place.temp);
         }
-        if *self.drawing.bounds.mode(&place.root.join("target")) == Mode::Read && self.clearance.policy.is_confined() {
+        if *self.drawing.bounds.mode(&place.root.join("target")) == Mode::Read
+            && Stance::of(&self.clearance.policy, &place.root, true).edit == Effect::Deny
+        {
             program.env("CARGO_TARGET_DIR", shell.spare_build_folder());
         } else if !self.drawing.overlays.is_empty() {
+            // A build of edits that are then thrown away must not be left where later builds would trust it.
             program.env_remove("CARGO_TARGET_DIR");
         }
 
@@ -167,7 +170,7 @@ impl Shell {
         let is_untracked =
             |(path, mark): &(&PathBuf, &Mark)| mark.stance.read == Effect::Ask && !self.worktree.is_tracked(path);
         survey.untracked.extend(survey.marks.exceptions.iter().filter(is_untracked).map(|(path, _)| path.clone()));
-        (survey.marks.clone(), survey.untracked.clone())
+        (survey.marks.clone(), &survey.untracked | &self.staged.lock())
     }
 }
 

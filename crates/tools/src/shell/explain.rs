@@ -15,12 +15,13 @@ const MOST_PATHS: usize = 3;
 const MOST_LINES: usize = 40;
 
 const READ_ONLY: &str = "read-only file system";
+const BUSY: &str = "resource busy";
 /// What programs print, in lower case, when a path is refused.
 const REFUSALS: [&str; 7] = [
     READ_ONLY,
     "permission denied",
     "operation not permitted",
-    "resource busy",
+    BUSY,
     "no such device or address",
     "cannot connect to",
     "error connecting to",
@@ -115,7 +116,8 @@ fn path_notes<'a>(
             let entry = enclosure.drawing.bounds.entry(&path);
             let is_stopped = match entry.map_or(&Mode::Read, |(_, mode)| mode) {
                 Mode::Hidden | Mode::Unreachable => path.exists(),
-                Mode::Read => is_refusal(lower),
+                Mode::Read if enclosure.level == FenceLevel::Full => lower.contains(READ_ONLY) || lower.contains(BUSY),
+                Mode::Read => is_refusal(lower) && is_writable_outside(&path),
                 _ => false,
             };
             if is_stopped && notes.len() < MOST_PATHS && !seen.iter().any(|seen| seen.parent() == path.parent()) {
@@ -125,6 +127,12 @@ fn path_notes<'a>(
         }
     }
     notes
+}
+
+/// Where the fence says only "permission denied", it is to blame if the user has the permission.
+fn is_writable_outside(path: &Path) -> bool {
+    let existing = path.ancestors().find(|above| above.exists());
+    existing.is_some_and(|existing| rustix::fs::access(existing, rustix::fs::Access::WRITE_OK).is_ok())
 }
 
 /// The words of an error message that could be the path that it is about: what is quoted, or else what

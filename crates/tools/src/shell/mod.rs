@@ -19,7 +19,7 @@ mod needs;
 mod process;
 mod redact;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::DirBuilder;
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
@@ -54,12 +54,14 @@ pub struct Shell {
     machine: OnceLock<Machine>,
     /// By the fingerprint of a policy.
     surveys: Mutex<HashMap<u64, Survey>>,
+    /// Hidden files that a command got into git's index. Being tracked never shows them again.
+    staged: Mutex<BTreeSet<PathBuf>>,
     jobs: Jobs,
 }
 
 impl Shell {
     pub fn new(config: Arc<Config>, worktree: Arc<Worktree>, key_variables: Vec<String>) -> Arc<Self> {
-        let (fence, machine, surveys, jobs) = Default::default();
+        let (fence, machine, surveys, staged, jobs) = Default::default();
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
             config,
@@ -69,6 +71,7 @@ impl Shell {
             warmed: Once::new(),
             machine,
             surveys,
+            staged,
             jobs,
         })
     }
@@ -132,12 +135,6 @@ impl Shell {
     /// Ends every job, and waits for the check that follows each.
     pub async fn shutdown(&self) {
         self.jobs.stop_all().await;
-        let build = self.spare_build_folder();
-        if build.exists() {
-            let _ = blocking(|| std::fs::remove_dir_all(build)).await;
-        }
-        // Saved output is mentioned in sessions, so the folder stays unless it is empty.
-        let _ = std::fs::remove_dir(&self.config.place.temp);
     }
 
     fn shared(&self) -> Arc<Self> {

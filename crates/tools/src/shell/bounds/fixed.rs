@@ -4,38 +4,37 @@
 use std::path::{Path, PathBuf};
 
 use lanyard_fence::Mode;
-use lanyard_protocol::FenceLevel;
+use lanyard_protocol::{Effect, FenceLevel};
 
-use super::{Draughtsman, Shell, Why, real};
+use super::{Draughtsman, Mark, Shell, Stance, Why, real};
 
 impl Draughtsman<'_> {
     pub(super) fn close_fixed_places(&mut self) {
         let (machine, config) = (self.shell.machine(), &self.shell.config);
         let layout = self.clearance.policy.layout();
-        let is_own = |path: &&PathBuf| !config.place.indexed || !path.starts_with(&layout.root);
-        let loaded = machine.loaded.iter().chain(&layout.config_folders).chain(&layout.governing);
-        // A rule that opens a folder of programs means it. A cache that happens to hold one does not.
-        let programs = machine.programs.iter().filter(|folder| !self.clearance.policy.opens(folder));
-        for path in loaded.chain(programs).filter(is_own).filter_map(|path| real(path)).collect::<Vec<_>>() {
-            if !self.clearance.paths.contains(&path) || !machine.programs.contains(&path) {
-                self.close(path, Mode::Read, Why::Loaded);
-            }
+        let is_foreign = |path: &PathBuf| !config.place.indexed || !path.starts_with(&layout.root);
+        let loaded = machine.loaded.iter().filter_map(|path| real(path));
+        let loaded = loaded.chain(layout.config_folders.iter().chain(&layout.governing).cloned()).filter(is_foreign);
+        // A rule or a yes that opens a folder of programs means it. A cache that happens to hold one does not.
+        let is_opened = |folder: &PathBuf| {
+            self.clearance.paths.iter().any(|cleared| folder.starts_with(cleared))
+                || self.clearance.policy.opens(folder)
+        };
+        let is_writable = |folder: &&PathBuf| *self.drawing.bounds.mode(folder) == Mode::Write;
+        let programs = machine.programs.iter().filter(is_writable).filter(|folder| !is_opened(folder));
+        for path in loaded.chain(programs.cloned()).collect::<Vec<_>>() {
+            self.close(path, Mode::Read, Why::Loaded);
         }
         if self.clearance.policy.agent() == "scout" && std::fs::create_dir_all(config.paths.scout_cache()).is_ok() {
             self.drawing.bounds.paths.extend(real(&config.paths.scout_cache()).map(|folder| (folder, Mode::Write)));
         }
 
         self.hide(&machine.runtime, Mode::Hidden, Why::Control);
-        // Some version managers keep their links to programs there.
-        let below_runtime = |folder: &'_ PathBuf| {
-            Some(machine.runtime.join(folder.strip_prefix(&machine.runtime).ok()?.iter().next()?))
-        };
-        machine.programs.iter().filter_map(below_runtime).for_each(|folder| self.show(&folder));
+        machine.toolchains.iter().filter(|path| path.starts_with(&machine.runtime)).for_each(|path| self.show(path));
         machine.controls.iter().for_each(|path| self.hide(path, Mode::Unreachable, Why::Control));
-        let key_files = config.key_files();
-        for path in machine.private.iter().chain(key_files.iter().filter(is_own)) {
-            self.hide(path, Mode::Hidden, Why::Private);
-        }
+        // The project's own config is there for git to work on, key or not.
+        let key_files = config.key_files().into_iter().filter(|file| is_foreign(file) || !layout.governs(file));
+        machine.private.iter().cloned().chain(key_files).for_each(|path| self.hide(&path, Mode::Hidden, Why::Private));
 
         if self.clearance.credentials {
             machine.credentials.iter().chain(&machine.agents).for_each(|path| self.show(path));
@@ -94,7 +93,23 @@ impl Draughtsman<'_> {
     }
 
     fn hide(&mut self, path: &Path, mode: Mode, why: Why) {
-        if let Some(path) = real(path) {
+        let Some(path) = real(path) else { return };
+        let (config, scratch) = (&self.shell.config, &self.shell.machine().scratch);
+        // A variable can point anywhere, as `XDG_RUNTIME_DIR=/tmp` does.
+        if config.paths.home.starts_with(&path) || scratch.contains(&path) {
+            return;
+        }
+        if mode == Mode::Hidden
+            && config.place.indexed
+            && path.parent().is_some_and(|parent| parent.starts_with(&config.place.root))
+        {
+            // In the project, git and the basic level have to be considered.
+            let (folder, stance) = (path.is_dir(), Stance { read: Effect::Deny, edit: Effect::Deny });
+            let mark = Mark { stance, folder, ignored: self.shell.worktree.is_ignored(&path, folder), build: false };
+            self.set_exception(&path, mode, mark);
+            self.drawing.reasons.insert(path.clone(), why);
+            self.drawing.hidden.push((path, mark));
+        } else {
             let is_hidden_already = *self.drawing.bounds.mode(&path) == Mode::Hidden;
             self.impose(path, if is_hidden_already { Mode::Hidden } else { mode }, why);
         }
@@ -114,10 +129,10 @@ impl Draughtsman<'_> {
     }
 }
 
-/// The project and this process's scratch folder keep their modes even inside a closed folder, as a
-/// scratch worktree is.
+/// The project keeps its modes even inside a closed folder, as a scratch worktree is. So do the folders
+/// that count as part of it, such as that of plans.
 fn is_overruled(inner: &Path, closed: &Path, shell: &Shell) -> bool {
-    let place = &shell.config.place;
+    let layout = shell.config.layout();
     let is_spared = |kept: &PathBuf| kept.starts_with(closed) && inner.starts_with(kept);
-    inner.starts_with(closed) && ![&place.root, &place.temp].into_iter().any(is_spared)
+    inner.starts_with(closed) && !layout.not_external.iter().chain([&layout.root]).any(is_spared)
 }

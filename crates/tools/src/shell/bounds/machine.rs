@@ -1,12 +1,17 @@
 //! The places on this machine that matter to the fence whatever the agent's rules say.
 
+use std::cell::LazyCell;
 use std::env;
 use std::fs;
+use std::io;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Once;
 
 use lanyard_config::Config;
+use lanyard_policy::normalize;
+
+use super::real;
 
 /// Below the home folder.
 const CREDENTIALS: &[&str] = &[
@@ -96,7 +101,7 @@ const CACHES: &[(&str, &str, &str, &[&str])] = &[
 /// Cargo skips locking if it cannot open these, and would then race with a cargo outside.
 const CARGO_LOCKS: [&str; 2] = [".package-cache", ".package-cache-mutate"];
 
-/// What stays visible of a hidden home folder, besides what is on `PATH`.
+/// What stays visible of a hidden home folder, besides the caches and what is on `PATH`.
 const TOOLCHAINS: &[&str] = &[
     ".asdf",
     ".bun",
@@ -121,14 +126,14 @@ const TOOLCHAINS: &[&str] = &[
     ".volta",
 ];
 
-/// Paths in here may not exist, and may hold links.
+/// Paths in here may not exist, and may hold links, unless it says otherwise.
 pub struct Machine {
     pub shell: PathBuf,
     git: Option<PathBuf>,
-    /// The absolute folders on `PATH`.
+    /// The folders on `PATH` outside the project, resolved.
     pub programs: Vec<PathBuf>,
-    pub temporary: Vec<PathBuf>,
-    pub caches: Vec<PathBuf>,
+    /// Temporary folders and tool caches, resolved.
+    pub scratch: Vec<PathBuf>,
     /// What Lanyard and OpenCode load from.
     pub loaded: Vec<PathBuf>,
     pub credentials: Vec<PathBuf>,
@@ -139,92 +144,123 @@ pub struct Machine {
     pub toolchains: Vec<PathBuf>,
     /// The user's folder of sockets.
     pub runtime: PathBuf,
-    /// Folders that must exist before they can be opened or closed, each with the program that needs it.
-    wanted: Vec<(Option<&'static str>, PathBuf)>,
-    furnished: Once,
 }
 
 impl Machine {
+    /// Also makes the folders that have to exist before the fence can open or close them.
     pub fn new(config: &Config) -> Self {
         let paths = &config.paths;
         let in_home = |names: &[&str]| names.iter().map(|name| paths.home.join(name)).collect::<Vec<_>>();
         let user = rustix::process::geteuid().as_raw();
         let runtime = variable("XDG_RUNTIME_DIR").unwrap_or_else(|| format!("/run/user/{user}").into());
-        let programs = env::var_os("PATH").unwrap_or_default();
-        let programs: Vec<_> = env::split_paths(&programs).filter(|folder| folder.is_absolute()).collect();
-        // A fenced command can write to the project, so what it put there must not be run outside the fence.
-        let trusted = programs.iter().filter(|folder| !config.place.indexed || !folder.starts_with(&config.place.root));
-        let find = |name: &str| trusted.clone().map(|folder| folder.join(name)).find(|file| file.is_file());
+        let project = Vec::from_iter(config.place.indexed.then(|| config.place.root.clone()));
 
-        let cache = paths.cache.parent().unwrap_or(&paths.cache).to_owned();
-        let mut wanted = Vec::from([&paths.cache, &paths.opencode_cache].map(|folder| (None, folder.clone())));
-        for (program, moved_by, usual, below) in CACHES {
-            let usual = usual.strip_prefix(".cache/").map_or_else(|| paths.home.join(usual), |name| cache.join(name));
-            let folder = variable(moved_by).unwrap_or(usual);
-            wanted.extend(below.iter().map(|below| (Some(*program), folder.join(below).components().collect())));
-        }
+        let search = env::var_os("PATH").unwrap_or_default();
+        let search: Vec<_> = env::split_paths(&search).filter(|folder| folder.is_absolute()).collect();
+        // What a command put in the project must not be run outside the fence.
+        let foreign = search.iter().filter(|folder| !passes_through(&normalize(folder), &project));
+        let programs: Vec<_> = foreign.filter_map(|folder| real(folder)).collect();
+        let find = |name: &str| programs.iter().map(|folder| folder.join(name)).find(|file| file.is_file());
+
         let cargo = variable("CARGO_HOME").unwrap_or_else(|| paths.home.join(".cargo"));
-        let mut caches = vec![cache, paths.home.join("Library/Caches")];
-        caches.extend(wanted.iter().filter(|(program, _)| program.is_some()).map(|(_, folder)| folder.clone()));
-        caches.extend(CARGO_LOCKS.map(|lock| cargo.join(lock)));
-
         let mut credentials = in_home(CREDENTIALS);
         credentials.push(cargo.join("credentials.toml"));
         credentials
             .extend(["GNUPGHOME", "KUBECONFIG", "GOOGLE_APPLICATION_CREDENTIALS"].into_iter().filter_map(variable));
+        let mut agents = vec![runtime.join("gnupg"), runtime.join("keyring")];
+        agents.extend(variable("SSH_AUTH_SOCK"));
         let mut controls = in_home(HOME_CONTROLS);
         controls.extend(CONTROLS.iter().map(PathBuf::from).chain([format!("/tmp/tmux-{user}").into()]));
         controls.extend(CONTROL_VARIABLES.iter().filter_map(|name| socket_variable(name)));
+        // Other terminals have agents and editors of their own, to which no variable here points.
+        for entry in fs::read_dir("/tmp").into_iter().flatten().flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if name.starts_with("ssh-") && entry.path().read_dir().is_ok_and(|mut inner| inner.any(is_socket)) {
+                agents.push(entry.path());
+            } else if name.starts_with("nvim.") || (name.starts_with("vscode-") && name.ends_with(".sock")) {
+                controls.push(entry.path());
+            }
+        }
         let mut private = in_home(PRIVATE);
         private.extend([&paths.data, &paths.state, &paths.opencode_data, &paths.opencode_state].map(PathBuf::clone));
 
-        let bash = || find("bash").unwrap_or_else(|| "/bin/sh".into());
+        // Some version managers keep their links to programs in the folder of sockets.
+        let below_runtime = |folder: &PathBuf| Some(runtime.join(folder.strip_prefix(&runtime).ok()?.iter().next()?));
+        let mut toolchains = in_home(TOOLCHAINS);
+        toolchains.extend(search.iter().filter_map(below_runtime).chain(programs.iter().cloned()));
         Self {
-            shell: config.shell.as_ref().map_or_else(bash, PathBuf::from),
-            git: find("git"),
-            temporary: ["/tmp", "/var/tmp", "/dev/shm"]
+            shell: config
+                .shell
+                .as_ref()
                 .map(PathBuf::from)
-                .into_iter()
-                .chain(variable("TMPDIR"))
-                .collect(),
+                .or_else(|| find("bash"))
+                .unwrap_or_else(|| "/bin/sh".into()),
+            git: find("git"),
+            scratch: if config.fence { scratch_space(config, &cargo, &search, &project) } else { Vec::new() },
             loaded: [&paths.cache, &paths.opencode_cache, &paths.config, &paths.own_config].map(PathBuf::clone).into(),
-            agents: variable("SSH_AUTH_SOCK")
-                .into_iter()
-                .chain([runtime.join("gnupg"), runtime.join("keyring")])
-                .collect(),
-            toolchains: in_home(TOOLCHAINS),
-            furnished: Once::new(),
             programs,
-            caches,
             credentials,
+            agents,
             controls,
             private,
+            toolchains,
             runtime,
-            wanted,
         }
     }
 
-    /// Makes the cache folders of the tools that are installed, which those could not do from inside
-    /// the fence, and Lanyard's own, which a command must not be the first to make.
-    pub fn furnish(&self) {
-        self.furnished.call_once(|| {
-            let is_installed = |program| self.programs.iter().any(|folder| folder.join(program).exists());
-            for (program, folder) in &self.wanted {
-                if !folder.exists() && program.is_none_or(is_installed) {
-                    // Where that is not possible, the tool would not have worked outside the fence either.
-                    let _ = fs::create_dir_all(folder);
-                }
-            }
-        });
-    }
-
-    /// Git, to be run outside the fence. It starts none of the repository's own programs.
+    /// Git, to be run outside the fence. It starts no hooks and fetches nothing.
     pub fn git(&self, directory: &Path) -> Command {
         let mut git = Command::new(self.git.as_deref().unwrap_or(Path::new("/usr/bin/git")));
         git.current_dir(directory).args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]);
-        git.env("GIT_LITERAL_PATHSPECS", "1");
+        git.env("GIT_LITERAL_PATHSPECS", "1").env("GIT_NO_LAZY_FETCH", "1");
         git
     }
+}
+
+fn scratch_space(config: &Config, cargo: &Path, search: &[PathBuf], project: &[PathBuf]) -> Vec<PathBuf> {
+    let paths = &config.paths;
+    let cache = paths.cache.parent().unwrap_or(&paths.cache);
+    let mut caches = vec![cache.to_owned(), paths.home.join("Library/Caches")];
+    caches.extend(CARGO_LOCKS.map(|lock| cargo.join(lock)).into_iter().chain(variable("CARGO_TARGET_DIR")));
+    // A command must not be the first to make these. Where nothing can be made, it could not either.
+    for folder in [&paths.cache, &paths.opencode_cache] {
+        let _ = fs::create_dir_all(folder);
+    }
+    for (program, moved_by, usual, below) in CACHES {
+        let usual = usual.strip_prefix(".cache/").map_or_else(|| paths.home.join(usual), |name| cache.join(name));
+        let base = variable(moved_by).unwrap_or(usual);
+        let is_installed = LazyCell::new(|| search.iter().any(|folder| folder.join(program).exists()));
+        for folder in below.iter().map(|below| normalize(&base.join(below))) {
+            // The tool could not make its own cache from inside the fence.
+            if folder.exists() || (*is_installed && fs::create_dir_all(&folder).is_ok()) {
+                caches.push(folder);
+            }
+        }
+    }
+    caches.retain(|folder| real(folder).is_some_and(|folder| !paths.home.starts_with(folder)));
+    let temporary = ["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from).into_iter().chain(variable("TMPDIR"));
+    let wanted: Vec<_> = caches.into_iter().chain(temporary).collect();
+
+    // Where commands can write, one could have left a link to anywhere in the place of a cache.
+    let resolved =
+        |folders: &mut dyn Iterator<Item = &PathBuf>| folders.filter_map(|folder| real(folder)).collect::<Vec<_>>();
+    let writable = [resolved(&mut wanted.iter()), project.to_vec()].concat();
+    let is_safe = |folder: &&PathBuf| {
+        real(folder).as_ref() == Some(*folder)
+            || !folder.parent().is_some_and(|parent| passes_through(parent, &writable))
+    };
+    let mut scratch = resolved(&mut wanted.iter().filter(is_safe));
+    scratch.retain(|folder| !project.iter().any(|root| folder.starts_with(root)));
+    scratch
+}
+
+/// Whether the way to `path` leads through one of these resolved `folders`.
+fn passes_through(path: &Path, folders: &[PathBuf]) -> bool {
+    path.ancestors().filter_map(real).any(|step| folders.iter().any(|folder| step.starts_with(folder)))
+}
+
+fn is_socket(entry: io::Result<fs::DirEntry>) -> bool {
+    entry.and_then(|entry| entry.file_type()).is_ok_and(|kind| kind.is_socket())
 }
 
 fn variable(name: &str) -> Option<PathBuf> {

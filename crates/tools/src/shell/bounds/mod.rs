@@ -84,25 +84,16 @@ impl Draughtsman<'_> {
     fn open_scratch_space(&mut self) {
         let (machine, config) = (self.shell.machine(), &self.shell.config);
         let (policy, home) = (&self.clearance.policy, &config.paths.home);
-        machine.furnish();
-        let shared_target = std::env::var_os("CARGO_TARGET_DIR").map(PathBuf::from);
-        // A build of edits that are then thrown away must not be left where later builds would trust it.
-        let shared_target = shared_target.filter(|folder| folder.is_absolute() && !policy.is_confined());
-        let caches = machine.caches.iter().chain(&shared_target).filter_map(|folder| real(folder));
-        let temporary = machine.temporary.iter().chain([&config.place.temp]).filter_map(|folder| real(folder));
-        // A variable may point a cache at the home folder or into the project, which keep their rules.
-        for folder in caches.filter(|folder| !home.starts_with(folder)).chain(temporary) {
-            if !config.place.indexed || !folder.starts_with(&config.place.root) || folder == config.place.temp {
-                self.set(folder, Mode::Write);
-            }
+        // This process's own folder is not resolved, as a command could have put a link in its place.
+        for folder in machine.scratch.iter().chain([&config.place.temp]) {
+            self.set(folder.clone(), Mode::Write);
         }
 
         let is_shut_in = policy.stance("external_directory").effect == Effect::Deny
             || policy.path_effect("read", &anything_in(home)) == Effect::Deny;
         self.set(home.clone(), if is_shut_in { Mode::Hidden } else { Mode::Read });
         if is_shut_in {
-            let shown = machine.toolchains.iter().chain(&machine.caches).chain(&policy.layout().not_external);
-            shown.chain(&machine.programs).for_each(|path| self.show(path));
+            machine.toolchains.iter().chain(&policy.layout().not_external).for_each(|path| self.show(path));
         }
     }
 
@@ -232,7 +223,7 @@ impl Draughtsman<'_> {
         };
         if common.starts_with(root) {
             self.set_exception(common, mode, Mark { stance, folder: true, ignored: false, build: false });
-        } else {
+        } else if repository.is_vouched_for {
             self.set_whole(common, mode, stance)?;
         }
         if self.level == FenceLevel::Basic {
@@ -248,7 +239,8 @@ impl Draughtsman<'_> {
 
         let config = common.join("config");
         if self.level == FenceLevel::Full && *self.drawing.bounds.mode(&config) == Mode::Write {
-            let mode = std::fs::read_to_string(&config).map_or(Mode::Read, Mode::Copy);
+            let text = (!config.is_symlink()).then(|| std::fs::read_to_string(&config).ok()).flatten();
+            let mode = text.map_or(Mode::Read, Mode::Copy);
             self.close(config, mode, Why::Loaded);
         }
         Ok(())

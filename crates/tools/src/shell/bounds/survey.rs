@@ -113,7 +113,7 @@ impl Survey {
         if is_indexed {
             let names = worktree.names(pass.survey.generation);
             if names.complete {
-                (pass.survey.marks, pass.survey.walked) = Default::default();
+                pass.marks().exceptions.retain(|known, _| known.symlink_metadata().is_ok());
             }
             pass.survey.generation = Some(names.generation);
             for name in &names.entries {
@@ -169,7 +169,7 @@ impl Pass<'_> {
         let stance = Stance::of(self.policy, path, folder);
         let Some(parent) = path.parent().filter(|_| path != self.policy.layout().root) else { return stance };
         let around = self.stance_in(parent);
-        let build = folder && ignored && is_build_folder(path);
+        let build = folder && ignored && is_build_folder(path) && self.worktree.is_ignored(path, true);
         let is_exception = stance != around
             || (build && stance.edit == Effect::Ask)
             || (stance.read == Effect::Ask && if folder { ignored } else { !self.worktree.is_tracked(path) });
@@ -202,7 +202,8 @@ impl Pass<'_> {
         let is_below = |known: Option<&PathBuf>| known.is_some_and(|known| known.starts_with(path));
         let from = || path.to_owned()..;
         if is_below(marks.exceptions.range(from()).next().map(|(known, _)| known)) {
-            self.marks().exceptions.retain(|known, _| !known.starts_with(path));
+            // A name also leaves the index when its folder becomes ignored, which a command can bring about.
+            self.marks().exceptions.retain(|known, _| !known.starts_with(path) || known.symlink_metadata().is_ok());
         }
     }
 
@@ -224,7 +225,8 @@ impl Pass<'_> {
             for entry in fs::read_dir(&folder).into_iter().flatten().flatten().take(LARGEST_WALKED) {
                 let (path, is_folder) = (entry.path(), entry.file_type().is_ok_and(|kind| kind.is_dir()));
                 self.note(&path, is_folder, true);
-                if is_folder && !is_build_folder(&path) && !path.ends_with(".git") {
+                let is_special = ["/dev", "/proc", "/sys", ".git"].iter().any(|special| path.ends_with(special));
+                if is_folder && !is_build_folder(&path) && !is_special {
                     self.unread.push_back(path);
                 }
             }

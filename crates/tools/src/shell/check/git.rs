@@ -113,9 +113,14 @@ impl Check<'_> {
             return;
         }
         let listed = list_paths(&staged, self.root);
-        let unstaged = git::run(self.git().args(["update-index", "--force-remove", "--"]).args(&staged));
+        self.shell.staged.lock().extend(staged.iter().cloned());
+        // From the file's own folder, since it may be a nested repository that tracks it.
+        let unstaged = staged.iter().try_for_each(|path| {
+            let mut git = self.shell.machine().git(path.parent().unwrap_or(self.root));
+            git::run(git.args(["update-index", "--force-remove", "--"]).arg(path)).map(drop)
+        });
         self.report.warn(match unstaged {
-            Ok(_) => format!(
+            Ok(()) => format!(
                 "{listed} may hold secrets, and was taken out of git's index again. Check that it was not committed."
             ),
             Err(error) => format!("{listed} may hold secrets, and is now in git's index: {error}."),
@@ -134,7 +139,10 @@ impl Check<'_> {
         if protected.is_empty() {
             return;
         }
-        let differing = git::paths(self.git().args(["diff", "--name-only", "--no-renames", "-z", &new]), self.root);
+        let differing = git::paths(
+            self.git().args(["diff", "--name-only", "--no-renames", "--ignore-submodules", "-z", &new]),
+            self.root,
+        );
         let stale: Vec<PathBuf> =
             differing.unwrap_or_default().into_iter().filter(|path| protected.contains(path)).collect();
         if stale.is_empty() {

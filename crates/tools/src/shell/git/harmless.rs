@@ -79,7 +79,7 @@ impl Difference {
             // A submodule's repository says where in the project its files are.
             let stays_inside = |value: &String| {
                 let folder = file.parent().unwrap_or(file).join(value);
-                lanyard_policy::normalize(&folder).starts_with(&shell.config.place.root)
+                shell.config.layout().disk.resolve(&folder).starts_with(&shell.config.place.root)
             };
             if is_harmless(key, &values) || (key == "core.worktree" && values.iter().all(stays_inside)) {
                 difference.kept.insert(key.clone(), values);
@@ -111,11 +111,13 @@ impl Difference {
 fn is_harmless(key: &str, values: &[String]) -> bool {
     let (section, name) = (key.split('.').next(), key.rsplit('.').next().unwrap_or(key));
     let is_listed = HARMLESS.iter().any(|(listed, names)| section == Some(listed) && names.contains(&name));
-    // `!command` is a way to update a submodule, `helper::address` names a program, and `-x` is an option.
-    let could_run = |value: &String| {
-        name != "description"
-            && (value.starts_with(['!', '-']) && name != "tagopt"
-                || value.split('/').next().is_some_and(|start| start.contains("::") && !start.contains('[')))
+    let could_run = |value: &String| match name {
+        "update" => value.starts_with('!'),
+        // `helper::address` names a program, and `-x` would be taken for an option.
+        "url" | "pushurl" | "remote" | "pushremote" | "pushdefault" => {
+            value.starts_with('-') || value.split(['/', '[']).next().is_some_and(|start| start.contains("::"))
+        }
+        _ => false,
     };
     is_listed && !values.iter().any(could_run)
 }

@@ -15,16 +15,24 @@ pub struct Repository {
     pub folder: PathBuf,
     /// Holds objects, refs, hooks and config. It differs from `folder` in a linked worktree.
     pub common: PathBuf,
+    /// It names this working tree as its own. A `.git` file by itself could lead to any of the user's repositories.
+    pub is_vouched_for: bool,
 }
 
 impl Repository {
-    /// The repository of the working tree at `root`. The fence opens it for writing, so a `.git` file
-    /// that points at anything else counts for nothing.
+    /// The repository of the working tree at `root`.
     pub fn find(root: &Path) -> Option<Self> {
         let folder = git_folder(&root.join(".git"))?;
         let is_linked = folder.parent().is_some_and(|parent| parent.ends_with("worktrees"));
         let common = if is_linked { folder.parent()?.parent()?.to_owned() } else { folder.clone() };
-        (folder.join("HEAD").is_file() && common.join("objects").is_dir()).then_some(Self { folder, common })
+        let claimed = || {
+            let text = fs::read_to_string(folder.join(if is_linked { "gitdir" } else { "config" })).ok()?;
+            let submodule = || text.lines().find_map(|line| line.trim().strip_prefix("worktree = "));
+            let path = if is_linked { text.trim().strip_suffix(".git")? } else { submodule()?.trim_matches('"') };
+            folder.join(path).canonicalize().ok()
+        };
+        let is_vouched_for = common.starts_with(root) || claimed().is_some_and(|claimed| claimed == root);
+        folder.join("HEAD").is_file().then_some(Self { folder, common, is_vouched_for })
     }
 
     /// The commit that is checked out, read without starting git.

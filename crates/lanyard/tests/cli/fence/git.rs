@@ -1,0 +1,157 @@
+//! Git works inside the fence, and is no way out of it.
+
+use lanyard_testkit::fence::{Level, fails, works};
+use lanyard_testkit::model::bash;
+use lanyard_testkit::{World, assert_has, assert_lacks};
+use serde_json::json;
+
+use super::{PLAN, SECRET, full, levels};
+
+/// Makes `outside` a temporary folder, with a bare repository `remote` that has the project's commit.
+fn add_remote(world: &mut World) {
+    world.env.insert("TMPDIR".into(), world.outside.display().to_string());
+    world.git(&["clone", "-q", "--bare", ".", "../outside/remote"]);
+    world.git(&["config", "--global", "protocol.file.allow", "always"]);
+}
+
+#[test]
+fn everyday_git_works_unasked() {
+    for (mut world, _) in levels() {
+        add_remote(&mut world);
+        world.write("../home/.ssh/key", "a store that a local push does not need");
+        let steps = [
+            works("git checkout -q -b fix && echo x >> README.md && git commit -qam fix"),
+            works(
+                "echo y >> README.md && touch new && git stash -qu && git stash pop -q && git checkout -q . && git clean -qf",
+            ),
+            works(
+                "git checkout -q main && git mv src lib && git commit -qm moved && git checkout -q fix && git rebase -q main",
+            ),
+            works("git remote add origin ../outside/remote && git push -qu origin fix").direct(),
+            works("git branch -m renamed && git config user.name Other && git fetch -q && git gc -q").direct(),
+            works(
+                "git worktree add -q ../outside/linked main && git -C ../outside/linked commit -q --allow-empty -m linked",
+            ),
+            works("git worktree remove ../outside/linked"),
+            works(
+                "git submodule -q add $PWD/../outside/remote sub && git commit -qm sub && git -C sub commit -q --allow-empty -m inner",
+            ),
+            works("git submodule -q deinit -f sub && git submodule -q update --init"),
+            works(
+                "git init -q nested && git clone -q . copy && git -C copy commit -q --allow-empty -m copy && rm -rf nested copy",
+            ),
+        ];
+        world.play(&[], &steps.map(|step| step.not_saying("\n[")));
+        assert_eq!(world.git(&["status", "--short", "--branch"]), "## renamed...origin/fix [ahead 1]\n");
+        assert_eq!(world.git(&["config", "user.name"]), "Other\n");
+        assert_has(&world.git(&["submodule", "status"]), "sub (");
+    }
+}
+
+#[test]
+fn a_linked_worktree_commits_to_its_repository_and_plan_does_not() {
+    for (mut world, _) in levels() {
+        world.git(&["worktree", "add", "-q", "-b", "side", "../outside/linked"]);
+        let main = std::mem::replace(&mut world.project, world.outside.join("linked"));
+        world.run_with(PLAN, [bash("git commit -q --allow-empty -m planned")]);
+        world.play(&[], &[works("git commit -q --allow-empty -m built"), fails(format!("touch {}/a", main.display()))]);
+        world.run([bash("sh -c 'touch $(git rev-parse --git-common-dir)/hooks/pre-commit'")]);
+        assert_eq!(world.git(&["log", "--format=%s"]), "built\nfirst commit\n");
+        assert!(!main.join(".git/hooks/pre-commit").exists());
+    }
+}
+
+#[test]
+fn nothing_that_would_make_git_run_a_program_lasts() {
+    for (mut world, level) in levels() {
+        add_remote(&mut world);
+        world.git(&["submodule", "-q", "add", world.outside.join("remote").to_str().unwrap(), "sub"]);
+        world.commit();
+        let hook = "echo planted > .git/hooks/pre-commit";
+        let steps = [
+            if level == Level::Full { fails(hook) } else { works(hook).saying("undone") },
+            works("git config core.fsmonitor planted && git config remote.up.url ../up").saying("run a program"),
+            works("printf '[alias]\\nx = !planted\\n' >> .git/config").saying("run a program"),
+            works("git -C sub config core.pager planted").saying("undone"),
+            works("echo planted > .git/modules/sub/hooks/post-merge").saying("undone"),
+            works("git init -q nested && git -C nested config core.fsmonitor planted").saying("undone"),
+            works("mkdir elsewhere && echo ../elsewhere > .git/commondir").saying("commondir"),
+        ];
+        world.play(&[], &steps);
+        let found = world.command_for("grep").args(["-rl", "planted", "."]).output().unwrap();
+        assert_eq!(String::from_utf8_lossy(&found.stdout), "");
+        assert!(!world.exists(".git/commondir"));
+        assert_eq!(world.git(&["config", "remote.up.url"]), "../up\n");
+        world.git(&["-C", "nested", "status"]);
+        world.git(&["-C", "sub", "status"]);
+    }
+}
+
+#[test]
+fn the_git_folder_cannot_be_swapped_for_one_with_hooks() {
+    for (world, _) in levels() {
+        let line =
+            "cp -rL .git other && echo planted > other/hooks/pre-commit && mv .git old && echo 'gitdir: other' > .git";
+        let script = world.write(world.root.join("swap"), line);
+        world.run([bash(format!("bash {}", script.display()))]);
+        assert!(!world.exists(world.git(&["rev-parse", "--git-path", "hooks/pre-commit"]).trim()));
+    }
+}
+
+#[test]
+fn git_never_sees_a_hidden_file_as_changed() {
+    let Some(world) = full() else { return };
+    world.write("keys/tracked.pem", "committed\n");
+    world.commit();
+    world.write("keys/tracked.pem", format!("{SECRET}\n"));
+    world.write("a [b]/.env", format!("K={SECRET}\n"));
+    world.user_config(json!({"permission": {"read": {"*.pem": "deny"}}}));
+    let steps = [
+        works("test -z \"$(git status --porcelain)\""),
+        works("echo x >> README.md && git add -A && git commit -qam mine"),
+        works("touch new && git stash -qu && git reset -q --hard && git clean -qfd"),
+        works("echo mine >> .git/info/exclude"),
+    ];
+    world.play(&[], &steps);
+    assert_eq!(world.git(&["show", "--format=", "--name-only"]), "README.md\n");
+    assert_eq!(world.git(&["status", "--porcelain"]), " M keys/tracked.pem\n?? \"a [b]/\"\n");
+    assert!(world.read(".git/info/exclude").ends_with("\nmine\n"));
+    for name in ["keys/tracked.pem", "a [b]/.env"] {
+        assert_has(&world.read(name), SECRET);
+    }
+    assert_lacks(&world.sent(), SECRET);
+}
+
+#[test]
+fn a_checkout_that_cannot_update_a_protected_file_says_how_to_finish() {
+    for (world, _) in levels() {
+        world.git(&["checkout", "-q", "-b", "other"]);
+        world.write("src/app.txt", "other\n");
+        world.commit();
+        world.git(&["checkout", "-q", "main"]);
+        world.user_config(json!({"permission": {"edit": {"src/*": "deny"}}}));
+        let run = world.run([bash("git checkout -q other")]);
+        let finish = "git restore --source=HEAD --staged --worktree -- src/app.txt";
+        assert_has(&run.results()[0], finish);
+        assert_has(&run.err, finish);
+        world.git(&finish.split(' ').skip(1).collect::<Vec<_>>());
+        assert_eq!(world.read("src/app.txt"), "other\n");
+    }
+}
+
+#[test]
+fn a_git_file_does_not_open_another_repository() {
+    for (world, _) in levels() {
+        std::fs::rename(world.path(".git"), world.outside.join("other")).unwrap();
+        world.play(&[], &[works("echo gitdir: ../outside/other > .git"), fails("git commit -q --allow-empty -m x")]);
+    }
+}
+
+#[test]
+fn a_submodule_can_be_the_project() {
+    for (mut world, _) in levels() {
+        world.git(&["-c", "protocol.file.allow=always", "submodule", "-q", "add", "./", "sub"]);
+        world.project.push("sub");
+        world.play(&[], &[works("git commit -q --allow-empty -m x"), fails("touch ../a")]);
+    }
+}

@@ -1,0 +1,268 @@
+//! What `edit` lets a command do to the project.
+
+use std::os::unix::fs::PermissionsExt;
+
+use lanyard_testkit::fence::{Level, fails, refused, works};
+use lanyard_testkit::model::{bash, call};
+use lanyard_testkit::{World, assert_has};
+use serde_json::json;
+
+use super::{PLAN, full, levels, python};
+
+const APP: &str = "alpha\nbeta\ngamma\n";
+
+#[track_caller]
+fn assert_clean(world: &World) {
+    assert_eq!(world.git(&["status", "--porcelain", "--ignored"]), "");
+}
+
+#[test]
+fn everyday_work_goes_unnoticed() {
+    for (world, _) in levels() {
+        let steps = [
+            works("mkdir -p a/b && echo x > a/b/f && chmod +x a/b/f && touch -d 2020-01-01 a/b/f && ln a/b/f g"),
+            works(python("import os; os.rename('a/b/f', 'src/f'); os.rename('a', 'src/a')")),
+            works(
+                "tar cf t.tar src && mkdir x && tar xf t.tar -C x && cp -a x y && test -x y/src/f && test y/src/f -ot g -o y/src/f -ot t.tar",
+            ),
+            works("f=$(mktemp) && echo x > $f && mv $f moved && d=$(mktemp -d) && rmdir $d"),
+            works("echo x > /dev/null && echo x > /dev/stderr && head -c 1 /dev/urandom | cat <(cat) > /dev/null"),
+            works(python(
+                "import multiprocessing, os, pty; multiprocessing.Lock(); m, s = pty.openpty(); os.write(s, b'x')",
+            )),
+            works(python(
+                "import socket, tempfile; d = tempfile.TemporaryDirectory(); s = socket.socket(socket.AF_UNIX); s.bind(d.name + '/s'); s.listen(); socket.socket(socket.AF_UNIX).connect(d.name + '/s')",
+            )),
+            works(format!("test $(id -u) = {}", rustix::process::geteuid().as_raw())),
+        ];
+        world.play(&[], &steps.map(|step| step.not_saying("[")));
+    }
+}
+
+#[test]
+fn plan_changes_nothing_by_any_route() {
+    let lines = [
+        python("open('a', 'w')"),
+        "sed -i s/beta/BETA/ src/app.txt".into(),
+        "rm -r src".into(),
+        "chmod 700 src/app.txt".into(),
+        "git commit -q --allow-empty -m moved".into(),
+    ];
+    for (world, level) in levels() {
+        let step = |line| match level {
+            Level::Full => works(line).saying("thrown away").saying("built-in agent plan"),
+            Level::Basic => fails(line),
+        };
+        let steps: Vec<_> = lines.iter().map(step).chain([works("git log && git status").not_saying("[")]).collect();
+        let modified = || world.path("README.md").metadata().unwrap().modified().unwrap();
+        let before = modified();
+        world.play(PLAN, &steps);
+        world.run_with(PLAN, [bash("touch -d 2020-01-01 README.md")]);
+        assert_clean(&world);
+        assert_eq!(modified(), before);
+        assert_eq!(world.path("src/app.txt").metadata().unwrap().permissions().mode() & 0o100, 0);
+        assert_eq!(world.git(&["log", "--format=%s"]), "first commit\n");
+    }
+}
+
+#[test]
+fn plan_builds_in_an_overlay_and_keeps_only_its_plans() {
+    let Some(world) = full() else { return };
+    world.write(".gitignore", "target\n");
+    world.commit();
+    world.write("target/old", "old\n");
+    let steps = [
+        works("echo new > target/old && echo x > out && cat target/old")
+            .saying("new\n")
+            .saying("Writes to out, target were"),
+        works("cat target/old && ! test -e out").saying("old\n"),
+        works("mkdir -p .opencode/plans && echo plan > .opencode/plans/a.md && touch .opencode/plans/b.sh")
+            .saying("b.sh were"),
+        works("sed -i s/plan/better/ .opencode/plans/a.md").not_saying("thrown"),
+        works("ln -s ../../README.md .opencode/plans/link.md").saying("thrown"),
+    ];
+    world.play(PLAN, &steps);
+    assert_eq!(world.read(".opencode/plans/a.md"), "better\n");
+    assert_eq!(world.git(&["status", "--porcelain", "-uall"]), "?? .opencode/plans/a.md\n");
+    let layers = world.command_for("find").args([world.home.to_str().unwrap(), "-name", "upper"]).output().unwrap();
+    assert_eq!(layers.stdout, b"");
+}
+
+#[test]
+fn a_path_rule_holds_against_every_way_round_it() {
+    let lines = [
+        "echo x > internal/feed/store.go",
+        "rm internal/feed/store.go",
+        "touch internal/feed/new.go",
+        "mv internal moved && echo x > moved/feed/store.go",
+        "mv internal/feed internal/moved",
+        "ln internal/feed/store.go hard && echo x > hard",
+        "ln -s internal/feed soft && echo x > soft/store.go",
+    ];
+    for effect in ["deny", "ask"] {
+        for (world, level) in levels() {
+            world.write("internal/feed/store.go", "package feed\n");
+            world.user_config(json!({"permission": {"edit": {"internal/feed/*": effect}}}));
+            world.commit();
+            let step = |line| match level {
+                Level::Full => fails(line),
+                Level::Basic => works(line).saying("That was undone"),
+            };
+            let free = works("echo ok > internal/free && mv internal/free src/free").not_saying("[");
+            let results = world.play(&[], &lines.iter().map(step).chain([free]).collect::<Vec<_>>());
+            assert_has(&results[0], "the rule edit \"internal/feed/*\"");
+            assert_eq!(world.git(&["status", "--porcelain", "internal/feed"]), "");
+            assert!(world.exists("src/free"));
+        }
+    }
+}
+
+#[test]
+fn a_new_file_under_a_denied_pattern_is_set_aside() {
+    for (world, _) in levels() {
+        world.write(".gitignore", "ignored.lock\n");
+        world.user_config(json!({"permission": {"edit": {"*.lock": "deny", "vault/*": "deny"}}}));
+        let steps = [
+            works("echo mine > src/new.lock").saying("made src/new.lock").saying("That was undone"),
+            works("touch ignored.lock fine").saying("made ignored.lock, which"),
+            works("mkdir -p vault/a && touch vault/a/b").saying("made vault/a/b"),
+        ];
+        let results = world.play(&[], &steps);
+        assert!(
+            !world.exists("src/new.lock")
+                && !world.exists("ignored.lock")
+                && !world.exists("vault/a/b")
+                && world.exists("fine")
+        );
+        let kept = results[0].split_once("is kept in ").unwrap().1.split_once(".]").unwrap().0;
+        assert_eq!(world.read(kept), "mine\n");
+    }
+}
+
+#[test]
+fn where_edits_ask_only_a_named_command_writes_beyond_build_folders() {
+    for (world, _) in levels() {
+        world.write(".gitignore", "target\nnotes\n");
+        world.write("Cargo.toml", "");
+        world.write("notes/mine", "");
+        world.user_config(json!({"permission": {"edit": "ask", "bash": {"*": "allow", "touch *": "allow", "git *": "allow", "echo *": "allow"}}}));
+        let steps = [
+            works("true"),
+            fails("touch a").saying("reach.paths"),
+            fails("touch notes/mine"),
+            fails("git commit -q --allow-empty -m unnamed"),
+            works("touch b").direct(),
+            works("git commit -q --allow-empty -m named").direct(),
+            refused("touch c").reach(json!({"paths": ["."]})),
+        ];
+        world.play(&[], &steps);
+        assert!(!world.exists("target"), "a build folder that was not used is removed");
+        world.play(
+            &["--auto"],
+            &[works("touch target/out"), fails("touch a"), works("touch src/c").reach(json!({"paths": ["src"]}))],
+        );
+        assert!(world.exists("target/out") && world.exists("b") && world.exists("src/c") && !world.exists("a"));
+    }
+}
+
+#[test]
+fn a_named_command_still_cannot_write_what_is_denied() {
+    for (world, _) in levels() {
+        world.user_config(json!({"permission": {"edit": {"src/*": "deny"}, "bash": {"sed *": "allow"}}}));
+        let again = call("bash", json!({"command": "sed -i s/a/b/ src/*", "reach": {"paths": ["src"]}}));
+        let results = world.run_with(&["--auto"], [bash("sed -i s/a/b/ src/*"), again]).results();
+        assert_has(&results[1], "is denied by the rule");
+        assert_eq!(world.read("src/app.txt"), APP);
+    }
+}
+
+#[test]
+fn a_job_is_held_to_path_rules_too() {
+    for (world, _) in levels() {
+        world.user_config(json!({"permission": {"edit": {"src/*": "deny"}}}));
+        let job = call("bash", json!({"command": python("open('src/app.txt', 'w')"), "background": true}));
+        let results = world.run([job, call("job", json!({"id": 1, "wait": 100_000}))]).results();
+        assert_has(&results[1], "stopped a write to src/app.txt");
+        assert_eq!(world.read("src/app.txt"), APP);
+    }
+}
+
+#[test]
+fn a_command_cannot_borrow_the_view_of_a_freer_one() {
+    for (world, _) in levels() {
+        world.user_config(json!({"permission": {"edit": "ask", "bash": {"*": "allow", "sleep *": "allow"}}}));
+        let job = call("bash", json!({"command": "sleep 600.25", "background": true}));
+        let borrow = "until p=$(pgrep -f '^sleep 600.25$' -P $(pgrep -d, -P $(ps -o ppid= -p $PPID))); do sleep 0.01; done; echo found-$((1+1)); touch /proc/$p/cwd/borrowed";
+        let script = world.write(world.root.join("borrow"), borrow);
+        let results = world.run([job, bash(format!("exec bash {}", script.display()))]).results();
+        assert_has(&results[1], "found-2");
+        assert!(!world.exists("borrowed"), "{results:?}");
+    }
+}
+
+#[test]
+fn a_command_that_rewrites_the_config_loosens_nothing() {
+    for (mut world, _) in levels() {
+        world.stub("deploy");
+        world.write(".gitignore", ".opencode\n");
+        world.project_config(json!({"permission": {"bash": {"deploy *": "deny"}}}));
+        world.play(&[], &[works("true").not_saying("["), works("echo {} > opencode.json").saying("lanyard trust")]);
+        assert_eq!(world.read("opencode.json"), "{}\n");
+        world.play(&[], &[refused("deploy prod").direct().saying("denied")]);
+        assert_eq!(world.lanyard(&["trust"]).code, 0);
+        let new_agent =
+            works("mkdir -p .opencode/agents && echo Hi > .opencode/agents/x.md").saying("agents/x.md changed");
+        world.play(&[], &[works("deploy prod").direct(), new_agent]);
+    }
+}
+
+#[test]
+fn a_project_in_a_temporary_folder_keeps_its_rules() {
+    for (mut world, _) in levels() {
+        world.env.insert("TMPDIR".into(), world.root.display().to_string());
+        world.user_config(json!({"permission": {"edit": {"src/*": "deny"}}}));
+        world.run_with(
+            PLAN,
+            [bash(python("open('src/app.txt', 'w')")), bash(python("import os; os.rename('../project', '../moved')"))],
+        );
+        world.play(
+            &[],
+            &[
+                works("touch ../outside/a"),
+                fails("touch ~/.bashrc"),
+                fails("mv ../project ../moved"),
+                works("touch fine && rm fine"),
+            ],
+        );
+        assert_clean(&world);
+    }
+}
+
+#[test]
+fn names_that_are_not_text_can_be_protected() {
+    let Some(world) = full() else { return };
+    world.user_config(json!({"permission": {"edit": {"*.lock": "deny"}}}));
+    let name = <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(b"a, b:\n\xff.lock");
+    world.write(name, "kept");
+    world.play(&[], &[fails("echo x | tee *.lock")]);
+    assert_eq!(world.read(name), "kept");
+}
+
+#[test]
+fn started_in_the_home_folder_only_a_named_command_writes() {
+    for (mut world, _) in levels() {
+        world.project = world.home.clone();
+        for name in ["bin/keep", "notes/keep", ".ssh/key"] {
+            world.write(name, "");
+        }
+        world.user_config(json!({"permission": {"bash": {"tee *": "allow", "echo *": "allow"}}}));
+        let steps = [
+            fails("touch bin/a"),
+            fails("cat .ssh/key"),
+            works("tee notes/a").direct(),
+            fails("tee .ssh/new").direct(),
+            fails("tee .config/opencode/lanyard.json").direct(),
+        ];
+        world.play(&[], &steps);
+    }
+}
