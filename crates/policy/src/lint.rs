@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use lanyard_protocol::{Effect, Rule};
+use lanyard_protocol::{Effect, Origin, Rule};
 use serde::Serialize;
 
 use crate::builtin::takes_paths;
@@ -104,8 +104,14 @@ fn never_wins(policy: &Policy, entry: &Entry, later: &[Entry]) -> Option<(Kind, 
     let rule = &entry.rule;
     // An agent's rules are there to override the top-level ones.
     let rivals = later.iter().take_while(|other| other.scope == entry.scope);
-    let rival =
-        rivals.filter(|other| covers(policy, other, rule)).last().filter(|other| other.effect() != rule.effect)?;
+    let sample = takes_paths(&rule.action).then(|| policy.layout().sample(&rule.pattern));
+    let last_cover =
+        |sample: Option<&Spelling<'_>>| rivals.clone().filter(|other| covers(policy, other, rule, sample)).last();
+    let rival = match &sample {
+        Some(path) => Spelling::with(policy.layout(), path, |sample| last_cover(Some(sample))),
+        None => last_cover(None),
+    };
+    let rival = rival.filter(|other| other.effect() != rule.effect)?;
     // So is one file to override another, unless it sweeps a deny away without mentioning it.
     if source(rule) != source(&rival.rule) {
         let held = || {
@@ -128,13 +134,13 @@ fn never_wins(policy: &Policy, entry: &Entry, later: &[Entry]) -> Option<(Kind, 
 
 fn source(rule: &Rule) -> Option<&std::path::Path> {
     match &rule.origin {
-        lanyard_protocol::Origin::File { path, .. } => Some(path),
-        lanyard_protocol::Origin::Named { .. } => None,
+        Origin::File { path, .. } => Some(path),
+        Origin::Named { .. } => None,
     }
 }
 
 /// Whether `wide` matches all that `rule` does, found by matching the one pattern against the other.
-fn covers(policy: &Policy, wide: &Entry, rule: &Rule) -> bool {
+fn covers(policy: &Policy, wide: &Entry, rule: &Rule, as_path: Option<&Spelling<'_>>) -> bool {
     let same_action = wide.is_for(&rule.action);
     if !same_action || wide.catch_all || wide.rule.pattern == rule.pattern {
         return same_action;
@@ -142,9 +148,8 @@ fn covers(policy: &Policy, wide: &Entry, rule: &Rule) -> bool {
     if wide.rule.pattern.contains('?') && rule.pattern.contains('*') {
         return false;
     }
-    if takes_paths(&rule.action) {
-        let layout = policy.layout();
-        return Spelling::with(layout, &layout.sample(&rule.pattern), |sample| wide.matches_path(layout, sample));
+    if let Some(sample) = as_path {
+        return wide.matches_path(policy.layout(), sample);
     }
     wide.matches_text(&rule.pattern) && rule.pattern.strip_suffix(" *").is_none_or(|bare| wide.matches_text(bare))
 }

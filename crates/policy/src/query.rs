@@ -116,27 +116,24 @@ impl Policy {
     pub fn stance(&self, action: &str) -> Stance {
         let action = canonical_action(action);
         let effect = self.strictest(|layer| self.general_rule(layer, action));
-        Stance { action: action.to_owned(), effect, exceptions: self.exceptions(action, effect).len() }
+        let exceptions = self.exceptions(action, effect).iter().filter(|rule| rule.effect != effect).count();
+        Stance { action: action.to_owned(), effect, exceptions }
     }
 
-    /// The narrower rules that make a difference to the general effect, in the order written.
+    /// The narrower rules that depart from the general effect, or return to it after one that does, in
+    /// the order written.
     pub fn exceptions(&self, action: &str, general: Effect) -> Vec<&Rule> {
         let mut found: Vec<&Rule> = Vec::new();
-        for entry in self.layers.iter().rev().flat_map(|layer| layer.live_rules_for(action)) {
-            let pattern = &entry.rule.pattern;
-            let holds = || {
-                self.layers.iter().map(|layer| self.effect_on_pattern(layer, action, pattern)).max()
-                    == Some(entry.effect())
-            };
-            if !entry.catch_all
-                && entry.effect() != general
-                && !found.iter().any(|rule| rule.pattern == *pattern)
-                && holds()
-            {
-                found.push(&entry.rule);
+        for layer in self.layers.iter() {
+            let narrower: Vec<&Entry> = layer.live_rules_for(action).filter(|entry| !entry.catch_all).collect();
+            for Entry { rule, .. } in narrower.into_iter().rev().skip_while(|entry| entry.effect() == general) {
+                let overall =
+                    || self.layers.iter().map(|layer| self.effect_on_pattern(layer, action, &rule.pattern)).max();
+                if !found.iter().any(|other| other.pattern == rule.pattern) && overall() == Some(rule.effect) {
+                    found.push(rule);
+                }
             }
         }
-        found.reverse();
         found
     }
 

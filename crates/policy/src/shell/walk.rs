@@ -15,11 +15,16 @@ use crate::wildcard::{ANY_NAME, ANY_TEXT};
 /// How many bytes of text the analysis may read and copy. Nesting repeats text, so a cap on the
 /// line alone would not bound the work.
 const BUDGET: usize = 16 << 20;
+const LONGEST_LINE: usize = 2 << 20;
 const MOST_WRAPPERS: usize = 16;
 
 pub fn analyse(text: &str) -> Line {
     let mut walk = Walk { budget: BUDGET, ..Walk::default() };
-    walk.source(text, None);
+    if text.len() > LONGEST_LINE {
+        walk.doubt("it is longer than 2 MiB", 0..text.len());
+    } else {
+        walk.source(text, None);
+    }
     walk.line.commands.sort_by_key(|command| command.span.start);
     walk.line
 }
@@ -382,7 +387,9 @@ fn brace_expanded(token: &Token) -> Vec<Word> {
     let is_plain = !token.quoted && text.len() < 512 && !text.contains(['$', '`', '*', '?', '[', '~', '(']);
     let parts = text.split_once('{').and_then(|(before, rest)| Some((before, rest.split_once('}')?)));
     match parts {
-        Some((before, (list, after))) if is_plain && list.contains(',') && text.matches(['{', '}']).count() == 2 => {
+        Some((before, (list, after)))
+            if is_plain && (1..32).contains(&list.matches(',').count()) && text.matches(['{', '}']).count() == 2 =>
+        {
             let texts = list.split(',').map(|choice| format!("{before}{choice}{after}"));
             texts.filter(|text| !text.is_empty()).map(|text| Word::literal(&text)).collect()
         }

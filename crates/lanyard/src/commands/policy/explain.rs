@@ -8,7 +8,7 @@ use lanyard_protocol::{Effect, Finding, Result, Rule, Rung};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{accesses, policy_of, rule_text, warn};
+use super::{accesses, policy_of, shorten, warn};
 use crate::exit::Exit;
 use crate::print::{self, Format};
 
@@ -70,16 +70,9 @@ fn summary(verdict: &Verdict) -> String {
 
 fn print_part(config: &Config, Part { finding, beaten }: &Part<'_>) {
     print::line(format!("\n{:5}  {} {}", finding.effect, finding.action, headline(&finding.resource, 200)));
-    let Some(rule) = &finding.rule else { return print_rules(config, &finding.reason, beaten) };
-    // The reason says more than the rule only where a limit, a gate or a grant had a hand in it.
-    let why = match finding.reason.strip_suffix(&format!("{rule}.")) {
-        Some(_) if !finding.needs_person => rule_text(config, rule),
-        _ => finding.reason.replace(&rule.to_string(), &rule_text(config, rule)),
-    };
-    print_rules(config, &why, beaten);
-}
-
-fn print_rules(config: &Config, why: &str, beaten: &[Rule]) {
-    print::line(format!("  by   {why}"));
-    beaten.iter().for_each(|rule| print::line(format!("  over {}", rule_text(config, rule))));
+    // The reason says more than the rule only where a limit, a safeguard or a grant had a hand in it.
+    let says_it_all = |rule: &String| !finding.needs_person && finding.reason.ends_with(&format!("{rule}."));
+    let why = finding.rule.as_ref().map(Rule::to_string).filter(says_it_all);
+    print::line(format!("  by   {}", shorten(config, why.as_ref().unwrap_or(&finding.reason))));
+    beaten.iter().for_each(|rule| print::line(format!("  over {}", shorten(config, rule))));
 }

@@ -5,6 +5,7 @@ use lanyard_policy::{Policy, lint};
 use lanyard_protocol::Result;
 use serde_json::json;
 
+use super::shorten;
 use crate::exit::Exit;
 use crate::print::{self, Format};
 
@@ -16,9 +17,8 @@ pub fn run(config: &Config, format: Format) -> Result<Exit> {
     match format {
         Format::Json => print::json(&json!({"problems": problems, "broken": broken})),
         Format::Default => {
-            let root = format!("{}/", config.place.root.display());
-            let lines = broken.iter().cloned().chain(problems.iter().map(ToString::to_string));
-            lines.for_each(|line| print::line(if root == "//" { line } else { line.replace(&root, "") }));
+            broken.iter().for_each(print::line);
+            problems.iter().for_each(|problem| print::line(shorten(config, problem)));
         }
     }
     Ok(if problems.is_empty() && broken.is_empty() { Exit::Success } else { Exit::Failure })

@@ -8,7 +8,7 @@ mod test;
 
 use lanyard_config::Config;
 use lanyard_policy::{ACTIONS, Access, Policy, canonical_action};
-use lanyard_protocol::{Error, ErrorKind, Origin, Result, Rule, Rung};
+use lanyard_protocol::{Error, ErrorKind, Result, Rung};
 
 use crate::exit::Exit;
 use crate::open::ProjectFlags;
@@ -78,20 +78,20 @@ fn accesses(config: &Config, action: &str, resource: &str) -> Result<Vec<Access>
     })
 }
 
-/// An origin, with its file as short as it can be without becoming unclear.
-fn origin(config: &Config, origin: &Origin) -> String {
-    let Origin::File { path, line } = origin else { return origin.to_string() };
-    match (path.strip_prefix(&config.place.root), path.strip_prefix(&config.paths.home)) {
-        (Ok(relative), _) => format!("{}:{line}", relative.display()),
-        (_, Ok(relative)) => format!("~/{}:{line}", relative.display()),
-        _ => origin.to_string(),
+/// `text` with the origins of its rules, at its start or in brackets, relative to the project or to home.
+fn shorten(config: &Config, text: impl ToString) -> String {
+    let mut text = format!("({}", text.to_string());
+    for (folder, short) in [(&config.place.root, "("), (&config.paths.home, "(~/")] {
+        text = text.replace(&format!("({}/", folder.display()), short);
     }
-}
-
-fn rule_text(config: &Config, rule: &Rule) -> String {
-    format!("{} {:?}: {} ({})", rule.action, rule.pattern, rule.effect, origin(config, &rule.origin))
+    text.split_off(1)
 }
 
 fn warn(config: &Config) {
     config.warnings.iter().for_each(|warning| print::warning(warning));
+    if !config.untrusted.is_empty() {
+        print::note(
+            "This project is not trusted, so its config can only tighten your rules. --trust judges as if it were.",
+        );
+    }
 }

@@ -5,7 +5,7 @@ use lanyard_policy::Policy;
 use lanyard_protocol::{Result, Rule, Rung, Stance};
 use serde_json::json;
 
-use super::{origin, policy_of, warn};
+use super::{policy_of, shorten, warn};
 use crate::exit::Exit;
 use crate::print::{self, Format};
 
@@ -41,7 +41,10 @@ pub fn run(config: &Config, args: Args, format: Format) -> Result<Exit> {
         print::line(format!("agent {}", policy.agent()));
         print::table(&glance.iter().flat_map(|stance| stance_rows(config, &policy, stance)).collect::<Vec<_>>());
         let gates = config.guards.then_some("gated files");
-        let names: Vec<&str> = gates.into_iter().chain(limits.iter().map(|limit| limit.name.as_str())).collect();
+        // A limit that is itself a policy brings its own limits, named after a comma.
+        let mut names: Vec<&str> =
+            gates.into_iter().chain(limits.iter().filter_map(|limit| limit.name.split(", ").next())).collect();
+        names.dedup();
         print::line(format!("limits: {}", if names.is_empty() { "none".into() } else { names.join("; ") }));
     }
     Ok(Exit::Success)
@@ -58,5 +61,5 @@ fn stance_rows(config: &Config, policy: &Policy, stance: &Stance) -> Vec<Vec<Str
 }
 
 fn row(config: &Config, label: &str, rule: &Rule) -> Vec<String> {
-    vec![label.to_owned(), rule.pattern.clone(), rule.effect.to_string(), origin(config, &rule.origin)]
+    vec![label.to_owned(), rule.pattern.clone(), rule.effect.to_string(), shorten(config, &rule.origin)]
 }

@@ -8,7 +8,7 @@ use lanyard_protocol::{Effect, Error, ErrorKind, Result};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{accesses, policy_of, warn};
+use super::{accesses, policy_of, shorten, warn};
 use crate::exit::Exit;
 use crate::print::{self, Format};
 
@@ -54,7 +54,7 @@ pub fn run(config: &Config, args: Args, format: Format) -> Result<Exit> {
         Format::Default => {
             for Case { line, agent, call, expected, actual, reasons } in failures {
                 print::line(format!("{file}:{line}: [{agent}] {call}: expected {expected}, got {actual}"));
-                reasons.iter().for_each(|reason| print::line(format!("  {reason}")));
+                reasons.iter().for_each(|reason| print::line(format!("  {}", shorten(config, reason))));
             }
             print::line(format!("{passed} passed, {failed} failed"));
         }

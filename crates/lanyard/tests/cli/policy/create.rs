@@ -8,7 +8,7 @@ use super::commands::answering;
 
 fn drafts(world: &World, name: &str, description: &str) {
     let draft = json!({"name": name, "description": description, "prompt": "DRAFTED-PROMPT"});
-    world.model.side_script(vec![say(&format!("Here is {{one}}:\n```json\n{draft}\n```"))]);
+    world.model.side_script(vec![say(format!("Here is {{one}}:\n```json\n{draft}\n```"))]);
 }
 
 fn effect(world: &World, agent: &str, action: &str) -> String {

@@ -14,7 +14,7 @@ fn with_rules(permission: Value) -> World {
 
 /// Which of `lines` reached a stub program.
 fn reached<'a>(world: &World, flags: &[&str], lines: &[&'a str]) -> Vec<&'a str> {
-    let results = world.run_with(flags, lines.iter().map(|line| bash(line))).results();
+    let results = world.run_with(flags, lines.iter().map(bash)).results();
     assert_eq!(results.len(), lines.len());
     lines.iter().zip(results).filter(|(_, result)| result.contains("RAN")).map(|(line, _)| *line).collect()
 }
