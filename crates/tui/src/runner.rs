@@ -8,6 +8,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use lanyard_protocol::{Client, Error, ErrorKind, Result};
 use parking_lot::Mutex;
+use rustix::io::Errno;
 use rustix::process::{Signal, kill_current_process_group};
 use tokio::signal::unix::{self, SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
@@ -39,7 +40,14 @@ pub async fn run(client: Client, mut options: Options) -> Result<()> {
         let message = format!("Lanyard hit a fault of its own. Finished steps are saved; please report it.\n{fault}");
         return Err(Error::new(ErrorKind::Internal, message));
     }
-    ended.ok().and_then(io::Result::ok).flatten().map_or(Ok(()), Err)
+    let is_hang_up = |error: &io::Error| {
+        error.kind() == io::ErrorKind::UnexpectedEof || Errno::from_io_error(error) == Some(Errno::IO)
+    };
+    match ended {
+        Ok(Ok(Some(error))) => Err(error),
+        Ok(Err(error)) if !is_hang_up(&error) => Err(failed(error)),
+        _ => Ok(()),
+    }
 }
 
 struct Runner {
@@ -50,7 +58,7 @@ struct Runner {
 }
 
 impl Runner {
-    /// The inner error is why the interface could not start. The outer one means the terminal is gone.
+    /// The inner error is why the interface could not start. The outer one is the terminal's.
     async fn run(&mut self) -> io::Result<Option<Error>> {
         let mut size = self.terminal.size();
         loop {

@@ -105,7 +105,9 @@ impl App {
         let actions = self.settings.keymap.actions(key, false);
         let is_edit =
             |action: &Action| matches!(action, Action::Submit | Action::Edit(Edit::Newline | Edit::DeleteLeft));
-        if key.character().is_some() || actions.iter().any(is_edit) {
+        if key.character().is_some() {
+            self.requests.guard.typed_character(Instant::now());
+        } else if actions.iter().any(is_edit) {
             self.requests.guard.typed(Instant::now());
         }
         if self.completion_key(key) || self.arrow_key(key) {
@@ -138,7 +140,7 @@ impl App {
         match action {
             Action::Edit(Edit::DeleteRight) => !self.draft.is_empty(),
             Action::Edit(_) => true,
-            Action::Parent if key.plain().is_some() => self.draft.is_empty(),
+            Action::Parent | Action::Child if key.plain().is_some() => self.draft.is_empty(),
             _ => self.draft.is_empty() || !also_edits(),
         }
     }

@@ -110,6 +110,7 @@ async fn scrolling_and_searching_reach_messages_that_were_not_fetched() {
     wait_for(&mut app, "<300>").await;
     assert_eq!(app.main.load().0, PAGE);
     for number in (150..292).rev() {
+        app.receive().now_or_never();
         app.input(Input::Scroll(-2));
         wait_for(&mut app, &format!("<{number}>")).await;
     }

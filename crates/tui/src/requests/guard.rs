@@ -11,6 +11,8 @@ const QUIET_AFTER_TYPING: Duration = Duration::from_millis(700);
 /// A key that comes sooner was pressed before the prompt could be seen.
 const QUIET_AFTER_SHOWING: Duration = Duration::from_millis(300);
 const QUIET_AFTER_LETTER: Duration = Duration::from_millis(400);
+/// A longer gap between two keys is a pause for thought, and says nothing of the user's pace.
+const SLOWEST_PACE: Duration = Duration::from_millis(1200);
 
 /// What a form needs before a key counts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,16 +39,29 @@ pub struct Guard {
     held: Option<(Key, Option<Instant>)>,
     /// The user has turned to the prompt, so there is no doubt about what keys are for.
     pub is_focused: bool,
+    last_typed: Option<Instant>,
+    /// The usual gap between this user's keys. For someone who types slowly, a pause is longer.
+    pace: Duration,
 }
 
 impl Guard {
     /// For when a prompt comes into view.
     pub fn restart(&mut self, now: Instant) {
-        *self = Self { quiet_until: self.quiet_until.max(Some(now + QUIET_AFTER_SHOWING)), ..Self::default() };
+        self.quiet_until = self.quiet_until.max(Some(now + QUIET_AFTER_SHOWING));
+        (self.held, self.is_focused) = (None, false);
+    }
+
+    /// For a key that went to the draft as part of a word.
+    pub fn typed_character(&mut self, now: Instant) {
+        if let Some(gap) = self.last_typed.replace(now).map(|last| now - last).filter(|gap| *gap <= SLOWEST_PACE) {
+            self.pace = (self.pace * 3 + gap) / 4;
+        }
+        self.typed(now);
     }
 
     pub fn typed(&mut self, now: Instant) {
-        *self = Self { quiet_until: Some(now + QUIET_AFTER_TYPING), ..Self::default() };
+        self.quiet_until = Some(now + QUIET_AFTER_TYPING.max(self.pace * 3));
+        (self.held, self.is_focused) = (None, false);
     }
 
     pub fn is_open(&self, draft_is_empty: bool, now: Instant) -> bool {
@@ -81,7 +96,8 @@ impl Guard {
             Some(Claim::Now) => Route::Form(key),
             Some(Claim::AfterPause) if self.is_focused => Route::Form(key),
             Some(claim) => {
-                self.held = Some((key, (claim == Claim::AfterPause).then_some(now + QUIET_AFTER_LETTER)));
+                let due = now + QUIET_AFTER_LETTER.max(self.pace * 3);
+                self.held = Some((key, (claim == Claim::AfterPause).then_some(due)));
                 Route::Held
             }
         }
@@ -113,7 +129,7 @@ mod tests {
             match guard.route(key, claim.filter(|_| is_shown), draft.is_empty(), now) {
                 Route::Form(key) => form.push(key),
                 Route::Draft(keys) => {
-                    guard.typed(now);
+                    guard.typed_character(now);
                     draft.extend(keys.iter().filter_map(|key| key.character()));
                     draft.retain(|_| key.code != Code::Enter);
                 }
@@ -135,6 +151,7 @@ mod tests {
             ("s@900 a@1100 y@5000", "", "say"),
             ("o@900 k@1100 enter@5000 enter@5200", "", ""),
             ("enter@1100 enter@1600 enter@2100", "", ""),
+            ("g@0 o@600 o@1200 n@1800 enter@2400 y@9000 e@9600 s@10200", "", "yes"),
             ("a@2000", "", ""),
             ("a@2000 d@9000", "", "ad"),
             ("a@2000 enter@9000", "a", ""),

@@ -24,7 +24,6 @@ pub fn heading(file: &FileDiff) -> Line {
     Line::of(&file.path, Ink::Text.bold()).with("  ", Ink::Text).then(&counts([file])).with(change, Ink::Muted)
 }
 
-/// Lazy, so that a folded diff costs only the rows that show.
 pub fn rows(file: &FileDiff, width: usize) -> impl Iterator<Item = Line> {
     let mut lines = file.patch.lines().skip_while(|line| !line.starts_with("@@")).peekable();
     let nothing = lines.peek().is_none().then(|| Line::of("no text to show: binary, empty or too large", Ink::Muted));

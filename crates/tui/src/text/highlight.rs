@@ -11,7 +11,6 @@ use crate::theme::Ink;
 const TIME_PER_FRAME: Duration = Duration::from_millis(6);
 /// Longer lines are data, and can keep a grammar's expressions busy for seconds.
 const LONGEST_LINE: usize = 1000;
-const BLOCKS_KEPT: usize = 16;
 
 /// The first that matches the innermost scope wins.
 const SCOPES: [(&str, Ink); 22] = [
@@ -42,7 +41,7 @@ const SCOPES: [(&str, Ink); 22] = [
 #[derive(Default)]
 pub struct Highlighter {
     grammars: Option<Grammars>,
-    /// Most recently used last.
+    /// Those of the last frame that had any: the ones that may still grow or be made again.
     blocks: Vec<Block>,
     time_left: Duration,
     deferred: usize,
@@ -60,10 +59,14 @@ struct Block {
     lines: Vec<Line>,
     parser: ParseState,
     scopes: ScopeStack,
+    is_used: bool,
 }
 
 impl Highlighter {
     pub fn start_frame(&mut self) {
+        if self.blocks.iter().any(|block| block.is_used) {
+            self.blocks.retain_mut(|block| std::mem::take(&mut block.is_used));
+        }
         (self.time_left, self.deferred) = (TIME_PER_FRAME, 0);
     }
 
@@ -91,9 +94,13 @@ impl Highlighter {
             return None;
         }
         let grammars = self.grammars.get_or_insert_with(Grammars::load);
-        let known = self.blocks.iter().rposition(|block| block.language == language && code.starts_with(&block.source));
-        let mut block = match known {
-            Some(index) => self.blocks.remove(index),
+        let known = self
+            .blocks
+            .iter()
+            .enumerate()
+            .filter(|(_, block)| block.language == language && code.starts_with(&block.source));
+        let mut block = match known.max_by_key(|(_, block)| block.source.len()) {
+            Some((index, _)) => self.blocks.swap_remove(index),
             None => grammars.start(language)?,
         };
         for line in code[block.source.len()..].split_inclusive('\n').filter(|line| line.ends_with('\n')) {
@@ -105,8 +112,7 @@ impl Highlighter {
         }
         let result = (block.lines.clone(), block.source.len());
         if !block.source.is_empty() {
-            self.blocks.push(block);
-            self.blocks.drain(..self.blocks.len().saturating_sub(BLOCKS_KEPT));
+            self.blocks.push(Block { is_used: true, ..block });
         }
         Some(result)
     }
@@ -134,6 +140,7 @@ impl Grammars {
             lines: Vec::new(),
             parser,
             scopes: ScopeStack::new(),
+            is_used: false,
         })
     }
 
@@ -165,6 +172,20 @@ impl Block {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn any_number_of_blocks_is_finished_in_the_end() {
+        let blocks: Vec<String> =
+            (0..60).map(|number| format!("let a = {};\n", number % 20).repeat(1 + number / 20)).collect();
+        let mut highlighter = Highlighter::default();
+        let is_finished = |_| {
+            highlighter.start_frame();
+            blocks.iter().for_each(|code| _ = highlighter.lines("rust", code));
+            highlighter.deferred() == 0
+        };
+        assert!((0..2000).any(is_finished));
+        assert_eq!(highlighter.blocks.iter().filter(|block| block.lines.len() == 3).count(), 20);
+    }
 
     #[test]
     fn code_is_coloured_within_a_few_frames() {

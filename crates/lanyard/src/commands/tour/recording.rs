@@ -7,7 +7,7 @@ use lanyard_tui::Advice;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-const BANNER: &str = "Model replies are recorded. Tools and rules are real.";
+const BANNER: &str = "The replies are recorded; all else is real.";
 const FILE: &str = "feeds/key.py";
 const FAULT: &str = "return link.strip()";
 const FIX: &str = "return canonical(link.strip())";

@@ -10,6 +10,7 @@ fn the_tour_traces_is_refused_switches_approves_and_passes() {
     // The tour must need nothing of the user's, and not trip over it.
     world.write(world.home.join(".config/opencode/opencode.json"), "{ broken");
     world.env.insert("TMPDIR".into(), world.outside.display().to_string());
+    world.env.insert("HTTP_PROXY".into(), world.model.origin());
     let mut terminal = world.terminal(&["tour"]);
     terminal.wait_for("replies are recorded").wait_for("1 of 3").wait_for("edit:deny").press("enter");
     terminal.wait_for("2 of 3").wait_for("never calls it").press("enter");
