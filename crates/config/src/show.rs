@@ -39,7 +39,7 @@ pub(crate) fn redact(node: &mut Node, is_secret: bool) {
     }
 }
 
-fn names_secret(name: &str) -> bool {
+pub(crate) fn names_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     ["key", "token", "secret", "password", "authorization", "credential"].iter().any(|word| name.contains(word))
 }

@@ -6,11 +6,12 @@ use lanyard_protocol::text::headline;
 use super::{Content, Trust};
 use crate::extensions::PluginSource;
 use crate::files::{self, RealDisk};
+use crate::show;
 use crate::substitute::{Filler, Segment, has_placeholder, segments};
 use crate::syntax::{Data, Node};
 
 /// How much of a setting is shown. A longer one is marked as cut.
-const SHOWN_LIMIT: usize = 600;
+const SHOWN_LIMIT: usize = 2000;
 
 pub(crate) struct Screen<'a> {
     pub trust: &'a mut Trust,
@@ -56,11 +57,12 @@ impl Screen<'_> {
             ("skills.urls", "fetch skills from"),
         ];
         for (key, effect) in by_entry {
-            let Some(mut entries) = settings.take(key) else { continue };
+            // Anything but a map or a list stays, to be reported with the other faults.
+            let has_entries = settings.get(key).is_some_and(|node| node.is_map() || !node.items().is_empty());
+            let Some(mut entries) = has_entries.then(|| settings.take(key)).flatten() else { continue };
             entries.retain(|name, entry| {
                 !needs_trust(key, entry) || self.admit(key, format!("{effect} {name}").trim_end(), entry)
             });
-            // A plain value here would be filled in without having been screened.
             if entries.is_map() || !entries.items().is_empty() {
                 keep(key, entries);
             }
@@ -143,9 +145,20 @@ fn needs_trust(key: &str, entry: &Node) -> bool {
     }
 }
 
+/// These lines reach logs. Other values stay, because a variable such as `NODE_OPTIONS` can run code.
+fn hide_keys(node: &mut Node) {
+    for (name, value) in node.entries_mut() {
+        if show::names_secret(name) && value.text().is_some_and(|text| !has_placeholder(text)) {
+            show::redact(value, true);
+        }
+        hide_keys(value);
+    }
+}
+
 /// The setting as written, less what does not bear on trust.
 fn describe(key: &str, node: &Node) -> String {
     let mut shown = node.clone();
+    hide_keys(&mut shown);
     match key {
         "provider" => shown.retain(|name, value| match name {
             "models" => {

@@ -27,6 +27,7 @@ fn a_fault_names_its_file_line_and_cause() {
             "`provider.p.models.m.limit.context`",
         ),
         (r#""instructions": "a.md""#, "must be a list"),
+        (r#""provider": "openai""#, "expected a map"),
         (r#""agent": []"#, "must be a map"),
         (r#""shell": "{file:gone}""#, "does not exist"),
         (r#""shell": "{file:/dev/zero}""#, "not a regular file"),

@@ -49,6 +49,14 @@ fn programs_and_providers_wait_for_trust() {
 }
 
 #[test]
+fn what_waits_for_trust_is_shown_without_its_keys() {
+    let server =
+        json!({"command": ["x"], "environment": {"TOKEN": "hush", "API_KEY": "{env:K}", "NODE_OPTIONS": "-r ./a.js"}});
+    let shown = Setup::with(json!({}), json!({"mcp": {"x": server}})).load().untrusted.concat();
+    assert!(!shown.contains("hush") && shown.contains("{env:K}") && shown.contains("-r ./a.js"), "{shown}");
+}
+
+#[test]
 fn a_project_cannot_block_the_users_plugins_without_trust() {
     let block = json!({"policies": [{"action": "*", "resource": "gate", "effect": "deny"}]});
     let setup = Setup::with(json!({"plugin": ["gate"]}), block);
