@@ -10,7 +10,7 @@ fn checkout() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
 
-/// The fenced blocks of every page, as the page's name, the block's language and its text.
+/// The fenced blocks of every page, as the page's text, the block's language and its text.
 fn blocks() -> Vec<(String, String, String)> {
     let pages = std::fs::read_dir(checkout().join("docs")).unwrap().map(|entry| entry.unwrap().path());
     let pages =
@@ -24,7 +24,7 @@ fn blocks() -> Vec<(String, String, String)> {
             let fence = &opening[..opening.len() - language.len()];
             let language = language.split(' ').next().unwrap();
             let body: Vec<&str> = lines.by_ref().take_while(|line| *line != fence).collect();
-            blocks.push((page.file_name().unwrap().display().to_string(), language.into(), body.join("\n")));
+            blocks.push((text.clone(), language.into(), body.join("\n")));
         }
     }
     blocks
@@ -33,7 +33,7 @@ fn blocks() -> Vec<(String, String, String)> {
 /// A JSON block is a config if its first key is a setting. A Markdown block with
 /// frontmatter has to load as an agent, as a command and as a skill.
 #[test]
-fn every_example_in_the_manual_loads_without_a_warning() {
+fn every_example_in_the_manual_loads() {
     let schema = lanyard_config::json_schema();
     let mut count = 0;
     for (page, language, text) in blocks() {
@@ -64,8 +64,11 @@ fn every_example_in_the_manual_loads_without_a_warning() {
         } else {
             continue;
         }
-        let warnings = setup.try_load(Default::default()).map(|config| config.warnings);
-        assert_eq!(warnings, Ok(vec![]), "in {page}:\n{text}");
+        let config = setup.try_load(Default::default()).unwrap_or_else(|fault| panic!("{fault}\n{text}"));
+        // An example of a mistake stands beside the warning that it gives.
+        for warning in config.warnings {
+            assert!(page.contains(warning.split_once(": ").unwrap().1), "{warning}\n{text}");
+        }
         count += 1;
     }
     assert!(count >= 4, "only {count} examples were found");
