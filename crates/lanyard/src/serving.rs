@@ -4,11 +4,12 @@ use std::fs::File;
 use std::io::Write;
 use std::net::SocketAddr;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures::future::{BoxFuture, join_all};
 use lanyard_engine::Engine;
-use lanyard_protocol::{Client, Error, ErrorKind, Result};
+use lanyard_protocol::command::Describe;
+use lanyard_protocol::{Client, Error, ErrorKind, Project, Result};
 use lanyard_server::{Engines, Host, Listener, Login, Options, Peer};
 
 use crate::open::ProjectFlags;
@@ -97,17 +98,23 @@ impl Host for AccessLog {
 /// The first project's engine, and those of the projects that clients have named since.
 pub struct Pool {
     flags: ProjectFlags,
+    on_open: fn(&Project),
     engines: Mutex<Vec<Arc<Engine>>>,
 }
 
 impl Pool {
-    /// `--trust` is for the first project alone: its user has not seen the others.
-    pub fn new(first: Arc<Engine>, flags: ProjectFlags) -> Arc<Self> {
-        Arc::new(Self { flags: ProjectFlags { trust: false, ..flags }, engines: Mutex::new(vec![first]) })
+    /// `--trust` is for the first project alone: its user has not seen the others, each of which is
+    /// shown to `on_open`.
+    pub fn new(first: Arc<Engine>, flags: ProjectFlags, on_open: fn(&Project)) -> Arc<Self> {
+        Arc::new(Self { flags: ProjectFlags { trust: false, ..flags }, on_open, engines: Mutex::new(vec![first]) })
+    }
+
+    fn engines(&self) -> MutexGuard<'_, Vec<Arc<Engine>>> {
+        self.engines.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub async fn shutdown(&self) {
-        let engines = self.engines.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let engines = self.engines().clone();
         join_all(engines.iter().map(|engine| engine.shutdown())).await;
     }
 }
@@ -115,11 +122,12 @@ impl Pool {
 impl Engines for Pool {
     fn open<'a>(&'a self, directory: &'a Path) -> BoxFuture<'a, Result<Client>> {
         Box::pin(async move {
-            let mut engines = self.engines.lock().unwrap_or_else(PoisonError::into_inner);
-            if let Some(engine) = engines.iter().find(|engine| engine.config().place.directory == directory) {
+            if let Some(engine) = self.engines().iter().find(|engine| engine.config().place.directory == directory) {
                 return Ok(engine.client());
             }
-            Ok(engines.push_mut(self.flags.open(Some(directory))?).client())
+            let client = self.engines().push_mut(self.flags.open(Some(directory))?).client();
+            (self.on_open)(&client.call(Describe {}).await?);
+            Ok(client)
         })
     }
 }

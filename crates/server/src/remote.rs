@@ -94,7 +94,6 @@ impl Remote {
         let body: Value = response.json().await.unwrap_or_default();
         let kind = match status {
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => ErrorKind::Auth,
-            _ if body["name"] == "ConfigInvalidError" => ErrorKind::Config,
             _ => ErrorKind::Invalid,
         };
         let said = |message| Error::new(kind, format!("{} says: {message}", self.name()));

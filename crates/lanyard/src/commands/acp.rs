@@ -19,7 +19,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
-    let pool = Pool::new(args.project.open(args.cwd.as_deref())?, args.project);
+    let pool = Pool::new(args.project.open(args.cwd.as_deref())?, args.project, |_| ());
     let mut signals = crate::signals::stop_requests();
     let result = tokio::select! {
         result = lanyard_server::acp::serve(pool.clone(), tokio::io::stdin(), tokio::io::stdout()) => result,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures::StreamExt;
 use lanyard_protocol::Result;
 use lanyard_protocol::command::Describe;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::exit::Exit;
 use crate::open::{ProjectFlags, warn_about};
@@ -27,6 +28,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
+    allow_more_open_files();
     let engine = args.project.open(None)?;
     let log_requests = args.print_logs || args.log_level.is_some_and(|level| level.eq_ignore_ascii_case("debug"));
     let listener = args.network.bind(&engine.config().place.directory, log_requests).await?;
@@ -38,7 +40,7 @@ pub async fn run(args: Args) -> Result<Exit> {
     }
     print::line(format!("{} server listening on http://{}", invoked_as(), listener.address()));
 
-    let pool = Pool::new(engine, args.project);
+    let pool = Pool::new(engine, args.project, warn_about);
     tokio::select! {
         never = listener.serve(pool.clone(), Arc::new(AccessLog::Stderr)) => match never {},
         _ = signals.next() => {}
@@ -46,6 +48,16 @@ pub async fn run(args: Args) -> Result<Exit> {
     tokio::select! {
         () = pool.shutdown() => Ok(Exit::Success),
         _ = signals.next() => Ok(Exit::Interrupted),
+    }
+}
+
+/// A running session holds several files, so the usual soft limit of 256 or 1,024 is soon reached.
+fn allow_more_open_files() {
+    const WANTED: u64 = 8192;
+    let limit = getrlimit(Resource::Nofile);
+    if limit.current.is_some_and(|current| current < WANTED) {
+        let current = Some(limit.maximum.map_or(WANTED, |maximum| maximum.min(WANTED)));
+        let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
     }
 }
 

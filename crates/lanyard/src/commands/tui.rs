@@ -76,7 +76,7 @@ pub async fn run(args: Args) -> Result<Exit> {
     let mut start = args.opening.start(["lanyard".into()].into_iter().chain(folder).collect::<Vec<_>>().join(" "))?;
     let engine = args.project.open(directory.as_deref())?;
     start.agent.iter().try_for_each(|name| engine.config().agent(name).map(drop))?;
-    let pool = Pool::new(engine.clone(), args.project);
+    let pool = Pool::new(engine.clone(), args.project, |_| ());
     start.address = args.network.serve_beside(&engine, &pool).await?;
     let result = open(engine.client(), &engine.config().place.directory, start).await;
     pool.shutdown().await;

@@ -27,7 +27,8 @@ struct NativeCommand(#[schemars(with = "Value")] Command);
 struct NativeReply(#[schemars(with = "Value")] Result<Reply>);
 
 async fn command(context: Context, NativeCommand(command): NativeCommand) -> Result<NativeReply> {
-    Ok(NativeReply(context.project().await?.client.0.send(command).await))
+    // A project that does not open is part of the reply too, so that the error keeps its kind.
+    Ok(NativeReply(async { context.project().await?.client.0.send(command).await }.await))
 }
 
 /// Straight from the engine, so that the stream starts exactly where the subscription does. The engine

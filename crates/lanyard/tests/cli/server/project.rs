@@ -28,6 +28,7 @@ fn one_server_keeps_projects_apart_and_trusts_only_the_first() {
     assert_eq!(column(&served.get("/project"), "worktree"), json!([other, world.project]));
     assert_eq!(served.get("/mcp"), json!({"own": {"status": "disabled"}}));
     assert_eq!(served.get(&format!("/mcp?directory={encoded}")), json!({}));
+    assert_eq!(served.process.err().matches("not trusted").count(), 1);
 }
 
 #[test]
