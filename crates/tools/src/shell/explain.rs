@@ -34,7 +34,7 @@ const OFFLINE: [&str; 10] = [
     "name resolution",
     "connection refused",
     "failed to connect",
-    "enotfound",
+    "getaddrinfo enotfound",
     "eai_again",
     "econnrefused",
     "enetunreach",
@@ -47,7 +47,7 @@ const NO_LOGIN: [&str; 8] = [
     "failed to sign",
     "unable to locate credentials",
     "401 unauthorized",
-    "e401",
+    "code e401",
 ];
 const NO_PRIVILEGES: [&str; 3] = ["no new privileges", "must be owned by uid 0", "must be setuid"];
 

@@ -88,6 +88,9 @@ impl Shell {
                 if shell.config.fence {
                     // The first command tries again, and has someone to report a failure to.
                     let _ = shell.fence.start();
+                    if let Ok(agent) = shell.config.agent(&shell.config.default_agent) {
+                        shell.survey(&shell.config.policy(agent));
+                    }
                     Scratch::sweep(&shell.scratch_folder());
                 }
             });

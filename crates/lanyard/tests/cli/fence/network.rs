@@ -30,6 +30,7 @@ fn with_the_network_denied_a_connection_fails_and_the_result_says_why() {
         );
         let steps = [
             fails(connect(&world)).saying("The sandbox has no network").saying("opencode.json:1"),
+            works("echo FileNotFoundError in commit 4e401d8").not_saying("The sandbox"),
             refused("true").reach(json!({"hosts": ["localhost"]})),
             refused("true").reach(json!({"unfenced": true})).saying("denied"),
             if level == Level::Full { works(own_server) } else { fails(own_server) },

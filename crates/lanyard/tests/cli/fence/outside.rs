@@ -176,3 +176,32 @@ fn a_link_in_the_place_of_a_writable_folder_opens_nothing() {
         world.play(&[], &[works("seq 9000"), works(swap), fails("touch ../outside/a")]);
     }
 }
+
+#[test]
+fn narrower_rules_hold_inside_an_opened_folder() {
+    for (world, _) in levels() {
+        for name in ["open", "asked", "private"] {
+            world.write(format!("../outside/{name}/keep"), "");
+        }
+        let below = |name: &str| format!("{}/{name}*", world.outside.display());
+        let rules = json!({below(""): "allow", below("asked/"): "ask", below("private/"): "deny"});
+        world.user_config(json!({"permission": {"external_directory": rules}}));
+        let steps = [
+            works("touch ../outside/open/a && cat ../outside/asked/keep"),
+            fails("touch ../outside/asked/a"),
+            fails("cat ../outside/private/keep"),
+        ];
+        world.play(&[], &steps);
+    }
+}
+
+#[test]
+fn a_rule_that_mentions_a_temporary_folder_does_not_close_it_to_plan() {
+    for (mut world, _) in levels() {
+        world.env.insert("TMPDIR".into(), world.outside.display().to_string());
+        world.user_config(
+            json!({"permission": {"external_directory": {format!("{}/*", world.outside.display()): "allow"}}}),
+        );
+        world.play(PLAN, &[works("touch ../outside/a")]);
+    }
+}

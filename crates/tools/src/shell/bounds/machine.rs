@@ -222,6 +222,8 @@ fn scratch_space(config: &Config, cargo: &Path, search: &[PathBuf], project: &[P
     let cache = paths.cache.parent().unwrap_or(&paths.cache);
     let mut caches = vec![cache.to_owned(), paths.home.join("Library/Caches")];
     caches.extend(CARGO_LOCKS.map(|lock| cargo.join(lock)).into_iter().chain(variable("CARGO_TARGET_DIR")));
+    // macOS keeps each user's caches for compilers beside their temporary folder.
+    caches.extend(variable("TMPDIR").filter(|_| cfg!(target_os = "macos")).map(|folder| folder.with_file_name("C")));
     // A command must not be the first to make these. Where nothing can be made, it could not either.
     for folder in [&paths.cache, &paths.opencode_cache] {
         let _ = fs::create_dir_all(folder);

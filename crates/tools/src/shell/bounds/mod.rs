@@ -140,12 +140,16 @@ impl Draughtsman<'_> {
         let (clearance, layout) = (self.clearance, self.clearance.policy.layout());
         let folder = if mark.folder { path } else { path.parent().unwrap_or(path) };
         let is_inside = path.starts_with(&layout.root);
-        let is_scratch = !is_inside && *self.drawing.bounds.mode(path) == Mode::Write;
+        // Rules about everything leave temporary folders and caches alone. Only narrower ones apply there.
+        let is_scratch = !is_inside && self.is_scratch(path);
+        let is_general = |action, effect| is_scratch && clearance.policy.stance(action).effect == effect;
 
         let is_untracked = || self.untracked.contains(path) || !self.shell.worktree.is_tracked(path);
         let is_secret =
             mark.stance.read == Effect::Ask && if mark.folder { mark.ignored && !mark.build } else { is_untracked() };
-        let is_off_limits = !is_inside && !is_scratch && clearance.policy.external_effect(folder) == Effect::Deny;
+        let is_off_limits = !is_inside
+            && clearance.policy.external_effect(folder) == Effect::Deny
+            && !is_general("external_directory", Effect::Deny);
         if mark.stance.read == Effect::Deny || is_off_limits || (is_secret && !clearance.may_read_asked(path)) {
             if is_inside {
                 self.drawing.hidden.push((path.to_owned(), mark));
@@ -160,9 +164,17 @@ impl Draughtsman<'_> {
             || !layout.is_external(path)
             || clearance.policy.opens(folder)
             || clearance.entered.iter().chain(&clearance.paths).any(|cleared| path.starts_with(cleared));
-        let is_writable =
-            clearance.may_write(path, mark.stance.edit) || (mark.build && mark.stance.edit == Effect::Ask);
+        let is_writable = clearance.may_write(path, mark.stance.edit)
+            || (mark.build && mark.stance.edit == Effect::Ask)
+            || is_general("edit", mark.stance.edit);
         if is_open && is_writable { Mode::Write } else { Mode::Read }
+    }
+
+    fn is_scratch(&self, path: &Path) -> bool {
+        let home = &self.shell.config.paths.home;
+        let holds =
+            |folder: &PathBuf| path.starts_with(folder) && (folder.starts_with(home) || !path.starts_with(home));
+        self.shell.machine().scratch.iter().any(holds)
     }
 
     /// Where `read` asks about everything, an ordinary file's lines are no secrets.

@@ -2,7 +2,7 @@
 //! name has to be judged once. After that, only the names that the index reports as changed are.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -108,8 +108,9 @@ pub struct Survey {
 impl Survey {
     /// `outside` are folders beyond the project in which patterns apply too.
     pub fn refresh(&mut self, policy: &Policy, worktree: &Worktree, is_indexed: bool, outside: &[PathBuf]) {
-        let mut pass = Pass { survey: self, policy, worktree, folders: HashMap::new(), unread: VecDeque::new() };
         let root = &policy.layout().root;
+        let (edit, (folders, unread)) = (policy.folder_effect("edit", root), Default::default());
+        let mut pass = Pass { survey: self, policy, worktree, edit, folders, unread };
         if is_indexed {
             let names = worktree.names(pass.survey.generation);
             if names.complete {
@@ -122,6 +123,7 @@ impl Survey {
         } else {
             pass.unread.push_back(root.clone());
         }
+        pass.edit = None;
         pass.unread.extend(outside.iter().cloned());
         pass.unread.extend(pass.survey.walked.keys().cloned().collect::<Vec<_>>());
         pass.walk();
@@ -141,7 +143,10 @@ struct Pass<'a> {
     survey: &'a mut Survey,
     policy: &'a Policy,
     worktree: &'a Worktree,
-    folders: HashMap<PathBuf, Stance>,
+    /// The effect of `edit`, if it is the same for all that is being judged. It mostly is, which halves the work.
+    edit: Option<Effect>,
+    /// By the bytes of the path, which hash far quicker than its parts.
+    folders: HashMap<OsString, Stance>,
     unread: VecDeque<PathBuf>,
 }
 
@@ -166,8 +171,13 @@ impl Pass<'_> {
     }
 
     fn judge(&mut self, path: &Path, folder: bool, ignored: bool) -> Stance {
-        let stance = Stance::of(self.policy, path, folder);
-        let Some(parent) = path.parent().filter(|_| path != self.policy.layout().root) else { return stance };
+        let stance = match self.edit {
+            Some(edit) if !folder => Stance { read: self.policy.path_effect("read", path), edit },
+            _ => Stance::of(self.policy, path, folder),
+        };
+        let Some(parent) = path.parent().filter(|_| !folder || path != self.policy.layout().root) else {
+            return stance;
+        };
         let around = self.stance_in(parent);
         let build = folder && ignored && is_build_folder(path) && self.worktree.is_ignored(path, true);
         let is_exception = stance != around
@@ -183,7 +193,7 @@ impl Pass<'_> {
 
     /// The index need not list folders, so each is judged when something in it is.
     fn stance_in(&mut self, folder: &Path) -> Stance {
-        if let Some(stance) = self.folders.get(folder) {
+        if let Some(stance) = self.folders.get(folder.as_os_str()) {
             return *stance;
         }
         let is_marked = self.survey.marks.exceptions.contains_key(folder);
@@ -193,7 +203,7 @@ impl Pass<'_> {
             self.note_governing(folder, folder.file_name().and_then(OsStr::to_str).unwrap_or_default());
             self.judge(folder, true, false)
         };
-        self.folders.insert(folder.to_owned(), stance);
+        self.folders.insert(folder.into(), stance);
         stance
     }
 
