@@ -6,6 +6,7 @@ use lanyard_model::{Login, Models};
 use lanyard_protocol::{Error, ErrorKind, Result};
 
 use super::models;
+use crate::dialogue;
 use crate::exit::Exit;
 use crate::print::{self, Format};
 
@@ -94,14 +95,11 @@ fn source(models: &Models, provider: &str) -> Option<String> {
 
 impl Which {
     fn choose(self) -> Result<String> {
+        let question = "Which provider? For example anthropic, openai or google; `lanyard models --all` lists them.";
         match self.provider.or(self.by_flag) {
             Some(provider) => Ok(provider),
-            None if stdin().is_terminal() => {
-                print::note(
-                    "Which provider? For example anthropic, openai, google or openrouter (`lanyard models --all` lists them):",
-                );
-                Ok(read_line().map_err(unreadable)?.trim().to_lowercase())
-            }
+            None if stdin().is_terminal() => dialogue::text(question, "--provider"),
+            // What is piped in is the key, which must not be taken for a name and shown in an error.
             None => Err(Error::new(ErrorKind::Invalid, "Name the provider, as in `lanyard auth login anthropic`.")),
         }
     }
