@@ -1,11 +1,12 @@
 //! Posting a request to a model, with its credentials and time limits.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use lanyard_protocol::provider::{ProviderModel, Timeout};
 use lanyard_protocol::{Error, ErrorKind, ModelRef, Result};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, Response};
+use reqwest::{Client, RequestBuilder, Response};
 use url::Url;
 
 use super::aws::Aws;
@@ -24,6 +25,7 @@ const LOCAL_SILENCE: Duration = Duration::from_secs(1800);
 pub struct Endpoint {
     url: Url,
     pub client: Client,
+    has_connected: AtomicBool,
     pub headers: HeaderMap,
     account: Option<Account>,
     /// Where the key came from, if there is one.
@@ -75,6 +77,7 @@ impl Endpoint {
         let silence = if http::is_loopback(&url) { LOCAL_SILENCE } else { SILENCE };
         Ok(Self {
             client: http::client_for(&url)?,
+            has_connected: AtomicBool::new(false),
             url,
             headers: map,
             account,
@@ -107,7 +110,7 @@ impl Endpoint {
             set_header(&mut headers, name, value).map_err(|problem| Fault::new(Cause::Refused, problem))?;
         }
         let exchange = async {
-            let sent = self.client.post(self.url.clone()).headers(headers).body(body).send().await;
+            let sent = self.send(self.client.post(self.url.clone()).headers(headers).body(body)).await;
             let response = sent.map_err(|error| self.connection_fault(&error))?;
             if response.status().is_success() {
                 return Ok(response);
@@ -117,6 +120,16 @@ impl Endpoint {
             Err(Fault::from_response(status, &headers, &self.redact(&String::from_utf8_lossy(&body))))
         };
         Self::within(self.header_timeout, "headerTimeout", exchange).await
+    }
+
+    /// A server may close a kept connection just as we reuse it, as llama.cpp does. That is no
+    /// failure to report or wait out, so the request is sent once more straight away.
+    async fn send(&self, request: RequestBuilder) -> reqwest::Result<Response> {
+        let spare = request.try_clone().filter(|_| self.has_connected.swap(true, Ordering::Relaxed));
+        match (request.send().await, spare) {
+            (Err(error), Some(spare)) if !error.is_connect() => spare.send().await,
+            (sent, _) => sent,
+        }
     }
 
     pub async fn next_chunk(&self, response: &mut Response) -> Result<Option<impl AsRef<[u8]> + use<>>, Fault> {

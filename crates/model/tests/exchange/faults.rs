@@ -3,7 +3,7 @@
 use lanyard_model::Request;
 use lanyard_protocol::{ErrorKind, Finish, Part, Role, ToolStatus};
 use lanyard_testkit::assert_has;
-use lanyard_testkit::model::{Item, Reply, fail, raw, say};
+use lanyard_testkit::model::{Item, Reply, fail, hang_up, raw, say};
 use serde_json::json;
 
 use crate::{KEY, Talk, each_protocol, file, read};
@@ -140,4 +140,13 @@ async fn connections_are_reused() {
         let connections = talk.server.requests().iter().map(|request| request.connection).max().unwrap() + 1;
         assert!(connections < 10, "{model}: {connections}");
     }
+}
+
+#[tokio::test]
+async fn a_kept_connection_that_was_closed_is_replaced_unnoticed() {
+    let mut talk = Talk::new();
+    talk.ask([read("a"), hang_up(), say("Fine.")]);
+    talk.step("Chat/m").await;
+    assert_eq!(talk.step("Chat/m").await.parts, [Part::text("Fine.")]);
+    assert_eq!(talk.progress, [""; 0]);
 }

@@ -22,7 +22,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 pub use http::Visit;
-pub use reply::{Reply, bash, call, fail, raw, say};
+pub use reply::{Reply, bash, call, fail, hang_up, raw, say};
 pub use request::{Item, Request};
 pub use wire::{Protocol, event_stream_frame};
 
@@ -133,6 +133,9 @@ impl Shared {
             let (request, mut reply, serial) = self.choose_reply(Request::new(protocol, visit, connection));
             if let Some(before) = reply.before.take() {
                 before();
+            }
+            if reply.status == 0 {
+                break;
             }
             let answered = || self.state.lock().requests[serial].answered = Instant::now();
             if reply.status != 200 {

@@ -54,6 +54,11 @@ pub fn fail(status: u16, message: &str) -> Reply {
     Reply { status, error: message.into(), headers: vec![("retry-after-ms".into(), "1".into())], ..Reply::default() }
 }
 
+/// Closes the connection without a word.
+pub fn hang_up() -> Reply {
+    Reply { status: 0, ..Reply::default() }
+}
+
 pub fn raw(body: impl Into<String>) -> Reply {
     Reply { raw: Some(body.into()), ..Reply::default() }
 }

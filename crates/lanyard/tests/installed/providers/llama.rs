@@ -16,13 +16,15 @@ use serde_json::{Value, json};
 #[ignore = "needs scripts/install-llama.sh, and minutes of inference"]
 fn a_local_model_changes_a_file_and_its_server_ends_with_the_run() {
     let world = with_llama();
-    world.user_config(json!({"agent": agent_with("edit")}));
+    world.user_config(json!({"agent": agent_with(json!({"*": "deny", "read": "allow", "edit": "allow"}))}));
     let weights = world.outside.join("model.gguf");
     // A link of its own gives this test's server a command line that no other has.
     std::fs::hard_link(weights_file(), &weights).unwrap();
 
     let model = format!("local/{}", weights.display());
-    let (_, progress) = run(&world, &model, "Edit the file hello.py: replace Hello with Hi.");
+    // Given only the file's name, this small model makes up a folder for it.
+    let (_, progress) =
+        run(&world, &model, &format!("Edit {}: replace Hello with Hi.", world.path("hello.py").display()));
     assert_eq!(world.read("hello.py"), "print(\"Hi, world\")\n");
     assert_has(&progress, "Starting llama-server");
     let processes = || {
@@ -44,8 +46,10 @@ fn a_tool_call_completes_on_all_three_endpoints() {
     for protocol in [Protocol::Chat, Protocol::Messages, Protocol::Responses] {
         let provider =
             json!({"npm": protocol.package(), "options": {"baseURL": format!("http://127.0.0.1:{port}/v1")}});
-        world.user_config(json!({"provider": {"llama": provider}, "agent": agent_with("read")}));
-        let (events, _) = run(&world, "llama/smollm2", "Read the file hello.py.");
+        world.user_config(
+            json!({"provider": {"llama": provider}, "agent": agent_with(json!({"*": "deny", "read": "allow"}))}),
+        );
+        let (events, _) = run(&world, "llama/smollm2", &format!("Read {}", world.path("hello.py").display()));
         let call = &events.iter().find(|event| event["type"] == "tool_use").expect("no call was made")["part"]["state"];
         assert_eq!(call["status"], "completed", "{protocol:?}");
         assert_has(call["output"].as_str().unwrap(), "Hello, world");
@@ -71,8 +75,7 @@ fn with_llama() -> World {
 }
 
 /// Every token of the prompt costs time, so the agent has one short line and few tools.
-fn agent_with(permission: &str) -> Value {
-    let rules = json!({"*": "deny", permission: "allow"});
+fn agent_with(rules: Value) -> Value {
     json!({"tiny": {"mode": "primary", "prompt": "You are a coding agent.", "temperature": 0, "steps": 3, "permission": rules}})
 }
 
