@@ -80,6 +80,7 @@ fn agent_with(rules: Value) -> Value {
 }
 
 /// The run's events and its stderr. Inference can outlast the usual deadline, so the run has its own.
+#[allow(clippy::print_stdout, reason = "what a real model did is worth seeing, also when the test passes")]
 fn run(world: &World, model: &str, prompt: &str) -> (Vec<Value>, String) {
     let mut command =
         world.command(&["run", "--agent", "tiny", "--model", model, "--format", "json", "--timeout", "1800", prompt]);
