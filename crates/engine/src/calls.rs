@@ -48,7 +48,7 @@ pub async fn run_all(run: &Arc<Run>, frame: &Frame, window: &[Arc<Message>], ste
             join_all(earlier).await;
             conclude(run, &made.id, call.run(is_outdated).await);
             if !is_alone {
-                save_progress(run);
+                run.save_progress();
             }
         };
         started.push((footprint, work.boxed().shared()));
@@ -75,13 +75,6 @@ pub fn conclude(run: &Run, id: &str, result: Result<Output, Stopped>) {
             }
         }
     });
-}
-
-/// A failure here is not reported, because saving the finished step meets it again.
-fn save_progress(run: &Run) {
-    if let (Ok(store), Some(step)) = (run.engine.store(), &*run.step.lock()) {
-        let _ = store.save_message(step);
-    }
 }
 
 /// One call on its way from the model's words to a result.
@@ -114,6 +107,7 @@ impl Call {
         }
         let mut caller = Caller::new(run, message, &made.id, &tool.spec().name);
         let mut context = caller.context()?;
+        context.max_bytes = context.max_bytes.min(frame.room_for_result());
         let hooked = run.cancel.run_until_cancelled(run.setup.extensions.before_call(&caller.tool, &context, input));
         let input = hooked
             .await
@@ -159,7 +153,7 @@ impl Call {
             .run_until_cancelled(run.setup.extensions.after_call(&caller.tool, &context, &policy, &input, &mut output))
             .await;
         hide_keys(run, &mut output);
-        output.bound(&run.setup.config);
+        output.bound(&context);
         Ok(output)
     }
 
@@ -175,6 +169,7 @@ pub fn hide_keys(run: &Run, output: &mut Output) {
         if output.text.contains(key) {
             output.text = output.text.replace(key, "[redacted]");
             // The model has not seen this file as it is, and writing it back would destroy the key.
+            run.seen.forget_undelivered();
             output.detail.seen.drain(..).for_each(|(path, _)| run.seen.forget(Path::new(&path)));
         }
         output.detail.diffs.iter_mut().for_each(|diff| diff.patch = diff.patch.replace(key, "[redacted]"));
@@ -239,6 +234,7 @@ impl Caller {
             agent: scope.policy.agent().into(),
             rung: scope.rung,
             config: run.setup.config.clone(),
+            max_bytes: run.setup.config.tool_output.max_bytes,
             worktree: run.engine.worktree.clone(),
             journal: run.engine.worktree.journal(&run.root, &undone_with),
             seen: run.seen.clone(),

@@ -37,8 +37,9 @@ impl Turn<'_> {
         if !settings.auto || used < limit - reserved {
             return false;
         }
-        let freed = self.compactable(self.tail_start());
-        freed >= limit / 8 || (used > limit && freed > used - limit)
+        let freed = self.compactable(self.tail_start(frame));
+        // The provider's count goes with the history that it was for, so what is left is an estimate.
+        freed >= limit / 8 || (used > limit && freed > 0 && tokens::estimate(frame, &self.window) < limit + freed)
     }
 
     /// Some servers cut an overlong prompt silently, so one that is known not to fit is never sent.
@@ -65,7 +66,7 @@ impl Turn<'_> {
 
     pub async fn compact(&mut self, cause: Cause) -> Result<()> {
         let (run, frame) = (self.run, self.frame().await?);
-        let tail = self.tail_start();
+        let tail = self.tail_start(&frame);
         match (self.compactable(tail), cause) {
             (0, Cause::Overflow) => {
                 return Err(self.overflow_error(&frame, "The provider refused it, and there is no history to compact."));
@@ -97,14 +98,16 @@ impl Turn<'_> {
         Ok(())
     }
 
-    /// Where the messages start that are kept word for word: an unanswered prompt, and before it as
-    /// many as fit the budget. That is at most a quarter of history, so compacting always gains.
-    fn tail_start(&self) -> usize {
+    /// Where the messages start that are kept word for word: the last prompt if it is unanswered, and
+    /// before it as many as fit the budget. That is at most a quarter of history, so compacting always
+    /// gains, and of the window, so what is left fits.
+    fn tail_start(&self, frame: &Frame) -> usize {
         let configured = self.run.setup.config.compaction.keep_tokens.unwrap_or(DEFAULT_KEEP_TOKENS);
-        let mut budget = configured.min(tokens::in_messages(&self.window) / 4);
+        let mut budget = configured.min(tokens::in_messages(&self.window).min(frame.model.input_limit) / 4);
         let answered =
             self.window.iter().rposition(|message| message.role == Role::Assistant).map_or(0, |last| last + 1);
-        let mut start = answered;
+        // An earlier prompt that was too long to send must not stand in the way for ever.
+        let mut start = answered + self.window[answered..].iter().rposition(|message| message.starts_turn()).unwrap_or(0);
         while start > 1
             && let Some(left) = budget.checked_sub(tokens::in_messages(&self.window[start - 1..start]))
         {

@@ -13,6 +13,7 @@ use lanyard_tools::skill::SkillTool;
 
 use crate::run::Run;
 use crate::sessions::model_of;
+use crate::tokens::BYTES_PER_TOKEN;
 use crate::tools;
 
 pub struct Frame {
@@ -107,6 +108,12 @@ impl Frame {
             "patch" => named("apply_patch"),
             _ => None,
         })
+    }
+
+    /// In bytes. A result that filled the window would be summarised before the model had seen it, and
+    /// the model would ask for it again and again.
+    pub fn room_for_result(&self) -> usize {
+        (self.model.input_limit as usize / 3).saturating_mul(BYTES_PER_TOKEN).max(2000)
     }
 
     /// Changes whenever the start of the request does.

@@ -74,6 +74,11 @@ impl Caller {
                 _ = rule_changes.changed() => continue,
             };
             let Answer::Reject { note } = answer else {
+                // A yes that crossed with a switch of agent was given under rules that no longer hold.
+                if !run.scope()?.is_like(&scope) {
+                    waiting = None;
+                    continue;
+                }
                 return self.decide(policy, verdict, Ruling::Approved, Approval::Person, None);
             };
             let note = note.filter(|note| !note.trim().is_empty());

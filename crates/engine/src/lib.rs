@@ -6,6 +6,7 @@ mod browse;
 mod bus;
 mod calls;
 mod compaction;
+mod custom;
 mod describe;
 mod dispatch;
 mod frame;

@@ -1,12 +1,14 @@
 //! A session while it is running: starting it, steering it, stopping it.
 
 use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
 use lanyard_protocol::command::{Input, PromptOptions, SessionChanges};
+use lanyard_protocol::text::headline;
 use lanyard_protocol::{
     Answerer, Budget, Error, ErrorKind, Event, Level, Message, MessageId, ModelRef, Outcome, Result, Session,
     SessionId, Status,
@@ -50,9 +52,20 @@ pub struct Run {
     pub fallback: Mutex<Option<ModelRef>>,
     /// Why the turn must end after this step.
     pub halt: Mutex<Option<Outcome>>,
+    /// The model that a custom command chose for the subagent that it is about to launch.
+    pub subtask_model: Mutex<Option<ModelRef>>,
     queue: Mutex<VecDeque<Prompt>>,
+    unsent: Mutex<Unsent>,
     status: Mutex<Status>,
     finished: CancellationToken,
+}
+
+/// Prompts that a stop kept out of history.
+#[derive(Default)]
+struct Unsent {
+    prompts: Vec<String>,
+    /// Whoever stopped the run will take them back.
+    is_awaited: bool,
 }
 
 /// What a run shares with its subagents.
@@ -85,12 +98,15 @@ impl Engine {
         if is_blank && options.files.is_empty() && options.attachments.is_empty() && options.notes.is_empty() {
             return Err(Error::new(ErrorKind::Invalid, "The prompt is empty."));
         }
-        if self.run_of(id).is_none() {
-            // Another process's session must not be switched to this prompt's agent or model.
-            drop(self.store()?.lock(id)?);
+        if let Input::Command { name, .. } = &input {
+            self.require_command(name).await?;
+        }
+        if let Some(message) = &options.id {
+            self.require_unused(id, message)?;
         }
         let changes =
             SessionChanges { agent: options.agent.clone(), model: options.model.clone(), ..Default::default() };
+        self.require_ours(id)?;
         let session = self.update_session(id, changes)?;
         if !matches!(input, Input::Shell { .. }) {
             let model = model_of(&setup, &session).await?;
@@ -105,38 +121,71 @@ impl Engine {
         Ok(message)
     }
 
+    /// Saving under the id of a stored message would replace that message.
+    fn require_unused(&self, id: &SessionId, message: &MessageId) -> Result<()> {
+        let store = self.store()?;
+        if store.messages(id, Some(message), Some(0)).is_err()
+            || store.session(id)?.undone_from.as_ref() == Some(message)
+        {
+            return Ok(());
+        }
+        let problem = format!("Session {id} already has a message {message}. Give a new id, or none.");
+        Err(Error::new(ErrorKind::Conflict, problem))
+    }
+
+    /// Fails if another process is running the session.
+    pub(crate) fn require_ours(&self, id: &SessionId) -> Result<()> {
+        // Held throughout, or the look itself could turn away a run that is just starting.
+        let running = self.running.lock();
+        if running.contains_key(id) { Ok(()) } else { self.store()?.lock(id).map(drop) }
+    }
+
     /// Starts a run, or queues a prompt for the one that is under way.
     pub(crate) async fn submit(self: &Arc<Self>, id: &SessionId, job: Job) -> Result<()> {
-        if let Some(stopping) = self.run_of(id).filter(|run| run.cancel.is_cancelled()) {
-            stopping.finished.cancelled().await;
+        loop {
+            let stopping = {
+                let mut running = self.running.lock();
+                match running.get(id) {
+                    Some(run) if run.cancel.is_cancelled() => run.finished.clone(),
+                    Some(run) => {
+                        let Job::Prompt(prompt) = job else { return Err(busy()) };
+                        run.edit_queue(|queue| queue.push_back(*prompt));
+                        return Ok(());
+                    }
+                    None => {
+                        let run = Run::new(self, &self.store()?.session(id)?, None)?;
+                        tokio::spawn(run.clone().drive(job, self.store()?.lock(id)?));
+                        running.insert(id.clone(), run);
+                        return Ok(());
+                    }
+                }
+            };
+            stopping.cancelled().await;
         }
-        let mut running = self.running.lock();
-        match (running.get(id), job) {
-            (Some(run), Job::Prompt(prompt)) => run.edit_queue(|queue| queue.push_back(*prompt)),
-            (Some(_), Job::Compact) => return Err(busy()),
-            (None, job) => {
-                let run = Run::new(self, &self.store()?.session(id)?, None)?;
-                tokio::spawn(run.clone().drive(job, self.store()?.lock(id)?));
-                running.insert(id.clone(), run);
-            }
-        }
-        Ok(())
     }
 
     /// Runs a subagent's session to the end of its turn.
     pub(crate) async fn launch(self: &Arc<Self>, session: &Session, parent: Parent, prompt: Prompt) -> Result<Outcome> {
         let run = Run::new(self, session, Some(parent))?;
-        let lock = self.store()?.lock(&session.id)?;
-        self.running.lock().insert(session.id.clone(), run.clone());
-        let task = tokio::spawn(run.drive(Job::Prompt(Box::new(prompt)), lock));
+        let task = match self.running.lock().entry(session.id.clone()) {
+            Entry::Occupied(_) => {
+                let problem = "That task is running already. Wait for its result, or leave out task_id.";
+                return Err(Error::new(ErrorKind::Busy, problem));
+            }
+            Entry::Vacant(slot) => {
+                let lock = self.store()?.lock(&session.id)?;
+                tokio::spawn(slot.insert(run).clone().drive(Job::Prompt(Box::new(prompt)), lock))
+            }
+        };
         task.await.map_err(|fault| Error::new(ErrorKind::Internal, fault))
     }
 
+    /// Returns what was typed and never became part of history.
     pub(crate) async fn interrupt(&self, id: &SessionId) -> Vec<String> {
         let Some(run) = self.run_of(id) else { return Vec::new() };
-        let queued = run.edit_queue(std::mem::take);
+        run.unsent.lock().is_awaited = true;
         run.stop().await;
-        queued.iter().map(Prompt::as_typed).collect()
+        std::mem::take(&mut run.unsent.lock().prompts)
     }
 
     pub(crate) fn run_of(&self, id: &SessionId) -> Option<Arc<Run>> {
@@ -146,6 +195,27 @@ impl Engine {
 
 pub fn busy() -> Error {
     Error::new(ErrorKind::Busy, "The session is running. Wait for it, or interrupt it first.")
+}
+
+pub fn out_of_budget(limit: String) -> Error {
+    Error::new(ErrorKind::Budget, format!("Stopped at the {limit}. The session is saved and can be continued."))
+}
+
+impl Tree {
+    pub fn check_budget(&self) -> Result<()> {
+        Err(out_of_budget(match (self.budget.steps, self.budget.cost) {
+            (Some(limit), _) if self.steps >= limit => format!("limit of {limit} steps"),
+            (_, Some(limit)) if self.cost >= limit => format!("limit of ${limit} (${:.4} spent)", self.cost),
+            _ => return Ok(()),
+        }))
+    }
+
+    /// A step counts from its start, so that subagents side by side cannot pass the limit together.
+    pub fn claim_step(&mut self) -> Result<()> {
+        self.check_budget()?;
+        self.steps += 1;
+        Ok(())
+    }
 }
 
 impl Run {
@@ -174,7 +244,9 @@ impl Run {
             mentioned: Mutex::default(),
             fallback: Mutex::default(),
             halt: Mutex::default(),
+            subtask_model: Mutex::default(),
             queue: Mutex::default(),
+            unsent: Mutex::default(),
             status: Mutex::new(Status::Busy),
             finished: CancellationToken::new(),
         }))
@@ -186,13 +258,16 @@ impl Run {
             let outcome = self.work(job).await;
             // Under this lock no prompt can arrive, so none is left behind in the queue.
             let mut running = self.engine.running.lock();
-            if let Some(prompt) = self.next_queued().filter(|_| !self.cancel.is_cancelled()) {
+            if let Some(prompt) = self.next_queued() {
                 if let Outcome::Failed { error } = outcome {
                     self.notice(Level::Error, error.message);
                 }
+                // A mention skips the `task` rule for its own turn only.
+                self.mentioned.lock().clear();
                 job = Job::Prompt(Box::new(prompt));
                 continue;
             }
+            self.give_up_queue();
             running.remove(&self.id);
             drop(lock);
             self.set_status(Status::Idle);
@@ -200,6 +275,18 @@ impl Run {
             self.finished.cancel();
             return outcome;
         }
+    }
+
+    fn give_up_queue(&self) {
+        let mut unsent = self.unsent.lock();
+        unsent.prompts.extend(self.edit_queue(std::mem::take).iter().map(Prompt::as_typed));
+        for prompt in unsent.prompts.iter().filter(|_| !unsent.is_awaited) {
+            self.notice(Level::Warning, format!("Stopped before \"{}\" was sent.", headline(prompt, 200)));
+        }
+    }
+
+    pub fn keep_unsent(&self, typed: String) {
+        self.unsent.lock().prompts.push(typed);
     }
 
     async fn work(self: &Arc<Self>, job: Job) -> Outcome {
@@ -212,7 +299,7 @@ impl Run {
         let deadline = async {
             if let Some(limit) = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()) {
                 tokio::time::sleep(limit).await;
-                let error = Error::new(ErrorKind::Budget, format!("Stopped at the time limit of {limit:?}."));
+                let error = out_of_budget(format!("time limit of {limit:?}"));
                 *self.halt.lock() = Some(Outcome::Failed { error });
                 self.cancel.cancel();
             }
@@ -278,7 +365,7 @@ impl Run {
     }
 
     pub fn next_queued(&self) -> Option<Prompt> {
-        self.edit_queue(VecDeque::pop_front)
+        if self.cancel.is_cancelled() { None } else { self.edit_queue(VecDeque::pop_front) }
     }
 
     pub fn unqueue(&self) -> Option<String> {

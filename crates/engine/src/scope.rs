@@ -1,6 +1,6 @@
 //! The policy that binds a session: its agent's rules, and the limits from the sessions above it.
 
-use lanyard_config::{Agent, Config};
+use lanyard_config::Config;
 use lanyard_policy::Policy;
 use lanyard_protocol::{Result, Rule, Rung, Session, SessionId};
 
@@ -29,22 +29,27 @@ pub enum Rules {
 
 impl Scope {
     pub fn of(engine: &Engine, config: &Config, session: &Session) -> Result<Self> {
-        let agent = config.agent(&session.agent)?;
         let Some(parent) = &session.parent else {
-            let policy = limited(config.policy(agent), session.rung, &session.limit);
+            let policy = limited(config.policy(config.agent(&session.agent)?), session.rung, &session.limit);
             let (root, limit) = (session.id.clone(), session.limit.clone());
             return Ok(Self { policy, rung: session.rung, root, depth: 0, ceiling: None, limit });
         };
-        let mut parent = Self::of(engine, config, &engine.store()?.session(parent)?)?;
-        parent.limit.extend(session.limit.iter().cloned());
-        Ok(parent.child(config, agent, Rules::ParentsToo))
+        Self::of(engine, config, &engine.store()?.session(parent)?)?.child(config, session, Rules::ParentsToo)
     }
 
-    pub fn child(&self, config: &Config, agent: &Agent, rules: Rules) -> Self {
+    /// The scope of a session right below this one.
+    pub fn child(&self, config: &Config, session: &Session, rules: Rules) -> Result<Self> {
         let ceiling = if rules == Rules::Own { self.ceiling.clone() } else { Some(self.policy.clone()) };
-        let own = limited(config.subagent_policy(agent), self.rung, &self.limit);
-        let policy = ceiling.iter().fold(own, Policy::under);
-        Self { policy, ceiling, depth: self.depth + 1, ..self.clone() }
+        let rung = Rung::ALL.into_iter().find(|lowest| [self.rung, session.rung].contains(&Some(*lowest)));
+        let limit = [&self.limit[..], &session.limit].concat();
+        let own = config.subagent_policy(config.agent(&session.agent)?);
+        let policy = limited(ceiling.iter().fold(own, Policy::under), rung, &limit);
+        Ok(Self { policy, rung, root: self.root.clone(), depth: self.depth + 1, ceiling, limit })
+    }
+
+    /// Whether the user has changed nothing between taking the two.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.policy.agent() == other.policy.agent() && self.rung == other.rung && self.limit == other.limit
     }
 }
 

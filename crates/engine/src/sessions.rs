@@ -39,6 +39,11 @@ impl Engine {
 
     pub(crate) fn update_session(&self, id: &SessionId, changes: SessionChanges) -> Result<Session> {
         let setup = self.setup();
+        // A run reads its rules from the store for every call, also a run in another process.
+        let SessionChanges { agent, model, rung, clear_rung, limit, .. } = &changes;
+        if agent.is_some() || model.is_some() || rung.is_some() || *clear_rung || limit.is_some() {
+            self.require_ours(id)?;
+        }
         let session = self.edit_session(id, |session| apply(&setup, session, changes))?;
         self.asks.judge_again();
         Ok(session)
@@ -141,6 +146,11 @@ impl Engine {
 
 fn apply(setup: &Setup, session: &mut Session, changes: SessionChanges) -> Result<()> {
     if let Some(name) = changes.agent.filter(|name| *name != session.agent) {
+        if setup.config.agent(&name)?.mode == AgentMode::Subagent && session.parent.is_none() {
+            let message =
+                format!("`{name}` is a subagent. Mention it as @{name} in a prompt, or set its mode to `all`.");
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
         switch_agent(&setup.config, session, &name)?;
     }
     if let Some(model) = changes.model {
@@ -162,12 +172,8 @@ fn apply(setup: &Setup, session: &mut Session, changes: SessionChanges) -> Resul
 }
 
 /// An agent's own model comes with it and leaves with it.
-fn switch_agent(config: &Config, session: &mut Session, name: &str) -> Result<()> {
+pub fn switch_agent(config: &Config, session: &mut Session, name: &str) -> Result<()> {
     let agent = config.agent(name)?;
-    if agent.mode == AgentMode::Subagent && session.parent.is_none() {
-        let message = format!("`{name}` is a subagent. Mention it as @{name} in a prompt, or set its mode to `all`.");
-        return Err(Error::new(ErrorKind::Invalid, message));
-    }
     let leaving = config.agent(&session.agent).ok().and_then(own_model);
     session.model = own_model(agent).or(session.model.take().filter(|model| Some(model) != leaving.as_ref()));
     session.agent = agent.name.clone();

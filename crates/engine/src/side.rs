@@ -18,6 +18,8 @@ use crate::turn::Turn;
 
 const MAX_TITLE_LENGTH: usize = 60;
 const MAX_RECORDED_BYTES: usize = 4000;
+/// For what was said. A pasted log beyond it would take many requests to read.
+const MAX_RECORDED_WORDS_BYTES: usize = 40_000;
 const MIN_PIECE_BYTES: usize = 1000;
 
 type OnProgress<'a> = dyn FnMut(Progress<'_>) + Send + 'a;
@@ -160,7 +162,13 @@ impl Engine {
     pub(crate) async fn summarize(self: &Arc<Self>, id: &SessionId) -> Result<String> {
         let (setup, session) = (self.setup(), self.store()?.session(id)?);
         let mut aside = Aside::new(self, &setup, "summary", id, model_of(&setup, &session).await?)?;
-        let summary = aside.digest(&record_of(&self.store()?.window(id)?), &mut |_| {}).await?;
+        let mut window = self.store()?.window(id)?;
+        let undone = window.iter().position(|message| Some(&message.id) == session.undone_from.as_ref());
+        window.truncate(undone.unwrap_or(window.len()));
+        if window.is_empty() {
+            return Err(Error::new(ErrorKind::Invalid, "There is nothing to summarise yet."));
+        }
+        let summary = aside.digest(&record_of(&window), &mut |_| {}).await?;
         self.edit_session(id, |session| {
             aside.charge(session);
             Ok(())
@@ -176,16 +184,16 @@ pub fn record_of(messages: &[Arc<Message>]) -> String {
         let speaker = if message.role == Role::User { "user" } else { "agent" };
         for part in &message.parts {
             let _ = match part {
-                Part::Text { text, .. } => writeln!(record, "[{speaker}]\n{text}"),
+                Part::Text { text, .. } => writeln!(record, "[{speaker}]\n{}", shortened(text, MAX_RECORDED_WORDS_BYTES)),
                 Part::Compaction { summary, .. } => writeln!(record, "[notes on the earlier part]\n{summary}"),
-                Part::Note { text } => writeln!(record, "[note]\n{}", shortened(text)),
+                Part::Note { text } => writeln!(record, "[note]\n{}", shortened(text, MAX_RECORDED_BYTES)),
                 Part::File(file) => writeln!(record, "[attached {}]", file.name),
                 Part::Tool(call) => writeln!(
                     record,
                     "[{} {}]\n{}",
                     call.name,
-                    shortened(&call.input.to_string()),
-                    shortened(&call.output)
+                    shortened(&call.input.to_string(), MAX_RECORDED_BYTES),
+                    shortened(&call.output, MAX_RECORDED_BYTES)
                 ),
                 Part::Reasoning { .. } => Ok(()),
             };
@@ -194,13 +202,13 @@ pub fn record_of(messages: &[Arc<Message>]) -> String {
     record
 }
 
-fn shortened(text: &str) -> String {
-    if text.len() <= MAX_RECORDED_BYTES {
+fn shortened(text: &str, limit: usize) -> String {
+    if text.len() <= limit {
         return text.into();
     }
     let (head, tail) = (
-        text.floor_char_boundary(MAX_RECORDED_BYTES / 2),
-        text.ceil_char_boundary(text.len() - MAX_RECORDED_BYTES / 2),
+        text.floor_char_boundary(limit / 2),
+        text.ceil_char_boundary(text.len() - limit / 2),
     );
     format!("{}\n[…]\n{}", &text[..head], &text[tail..])
 }

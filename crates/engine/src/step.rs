@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lanyard_model::{Completion, Failure, Progress, Request};
 use lanyard_protocol::{
-    Error, ErrorKind, Event, Finish, Level, Message, Millis, Part, Result, Role, Status, ToolCall, ToolStatus, now,
+    Error, ErrorKind, Event, Finish, Level, Message, Millis, ModelRef, Part, Result, Role, Status, ToolCall, ToolStatus, now,
 };
 use lanyard_tools::extensions::ChatParams;
 
@@ -29,6 +29,8 @@ pub enum Stepped {
 impl Turn<'_> {
     pub async fn step(&mut self, frame: &Arc<Frame>, mode: Mode) -> Result<Stepped> {
         let run = self.run;
+        run.tree.lock().claim_step()?;
+        run.seen.deliver();
         let prefix = frame.prefix(&self.window);
         let mut message =
             Message { prefix: Some(prefix.clone()), ..self.begin_step(&frame.agent.name, frame.model_name.clone()) };
@@ -40,8 +42,7 @@ impl Turn<'_> {
                 if mode == Mode::TextOnly {
                     refuse_calls(&mut message);
                 }
-                let mut tree = run.tree.lock();
-                (tree.steps, tree.cost) = (tree.steps + 1, tree.cost + cost);
+                run.tree.lock().cost += cost;
                 None
             }
             Some(Err(failure)) => Some(failure),
@@ -52,6 +53,7 @@ impl Turn<'_> {
         };
 
         if error.kind == ErrorKind::Overflow || (down && self.fall_back(frame, &error)) {
+            run.tree.lock().steps -= 1;
             *run.step.lock() = None;
             run.engine.bus.emit(Event::MessagesRemoved { session: run.id.clone(), messages: vec![message.id] });
             return Ok(if error.kind == ErrorKind::Overflow { Stepped::Overflow(error) } else { Stepped::FellBack });
@@ -64,7 +66,7 @@ impl Turn<'_> {
         Err(error)
     }
 
-    pub fn begin_step(&self, agent: &str, model: lanyard_protocol::ModelRef) -> Message {
+    pub fn begin_step(&self, agent: &str, model: ModelRef) -> Message {
         let message = Message::new(self.run.id.clone(), Role::Assistant, agent, model, Vec::new());
         self.own_changes(&message.id);
         self.run.show_step(message.clone());
@@ -120,9 +122,10 @@ impl Turn<'_> {
     }
 
     fn fall_back(&self, frame: &Frame, error: &Error) -> bool {
-        let Some(fallback) = self.run.setup.config.fallback.as_ref().filter(|model| **model != frame.model_name) else {
-            return false;
-        };
+        // Variants are left aside: an agent's own is added to whichever model it uses.
+        let down = &frame.model_name;
+        let is_other = |model: &&ModelRef| model.provider != down.provider || model.model != down.model;
+        let Some(fallback) = self.run.setup.config.fallback.as_ref().filter(is_other) else { return false };
         self.run.notice(Level::Warning, format!("{error} Going on with the fallback model {fallback}."));
         self.run.set_status(Status::Busy);
         *self.run.fallback.lock() = Some(fallback.clone());
@@ -157,6 +160,13 @@ impl Run {
             change(call);
             let part = Part::Tool(call.clone());
             self.engine.bus.emit(Event::Part { session: self.id.clone(), message: step.id.clone(), index, part });
+        }
+    }
+
+    /// A failure here is not reported, because saving the finished step meets it again.
+    pub fn save_progress(&self) {
+        if let (Ok(store), Some(step)) = (self.engine.store(), &*self.step.lock()) {
+            let _ = store.save_message(step);
         }
     }
 

@@ -15,10 +15,14 @@ pub fn in_request(frame: &Frame, window: &[Arc<Message>]) -> u64 {
     let counted = window.iter().rposition(|message| {
         message.usage.prompt() > 0 && message.model == frame.model_name && message.prefix.as_ref() == Some(&prefix)
     });
-    let Some(counted) = counted else { return in_bytes(frame.system.len()) + in_tools(frame) + in_messages(window) };
+    let Some(counted) = counted else { return estimate(frame, window) };
     let results =
         window[counted].calls().map(|call| in_bytes(call.output.len()) + in_attachments(call.attachments.len()));
     window[counted].usage.total() + results.sum::<u64>() + in_messages(&window[counted + 1..])
+}
+
+pub fn estimate(frame: &Frame, window: &[Arc<Message>]) -> u64 {
+    in_bytes(frame.system.len()) + in_tools(frame) + in_messages(window)
 }
 
 pub fn in_messages(messages: &[Arc<Message>]) -> u64 {

@@ -4,16 +4,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use lanyard_protocol::command::SessionChanges;
-use lanyard_protocol::{Error, ErrorKind, Finish, Level, Message, MessageId, Part, Result, Role, ToolStatus, now};
+use lanyard_protocol::text::headline;
+use lanyard_protocol::{Error, ErrorKind, Finish, Level, Message, MessageId, Part, Price, Result, Role, ToolStatus, now};
 
 use crate::compaction::Cause;
+use crate::custom::Borrowed;
 use crate::frame::{Frame, announcement};
-use crate::run::{Job, Run};
+use crate::run::{Job, Prompt, Run};
 use crate::step::{Mode, Stepped};
+use crate::tools::task_note;
 
 /// Long enough for the first request to have left, short against any model's answer.
 const WARM_UP_DELAY: Duration = Duration::from_millis(30);
+/// A model that sends one failing reply this often will not stop by itself, and with nobody watching
+/// it would be paid for ever.
+const MAX_FRUITLESS_STEPS: u32 = 20;
 const LAST_STEP: &str =
     "This is your last step, and tools will not run. Say what is done, what is left, and what to do next.";
 
@@ -22,8 +27,7 @@ pub struct Turn<'a> {
     pub run: &'a Arc<Run>,
     /// What the model is sent: the last compaction and all that it does not stand for.
     pub window: Vec<Arc<Message>>,
-    /// Puts back the agent and model that a custom command replaced.
-    pub restore: Option<SessionChanges>,
+    pub borrowed: Option<Borrowed>,
     pub naming: Option<tokio::task::JoinHandle<()>>,
     frame: Option<Arc<Frame>>,
 }
@@ -46,12 +50,13 @@ impl<'a> Turn<'a> {
         let run = self.run;
         let mut steps = 0;
         let mut just_compacted = false;
+        let mut streak = Streak::default();
         while !run.must_end() {
             while let Some(prompt) = run.next_queued() {
-                self.admit(prompt).await?;
+                self.steer(prompt).await?;
                 steps = 0;
             }
-            self.check_budget()?;
+            run.tree.lock().check_budget()?;
             let frame = self.frame().await?;
             self.announce_agent(&frame)?;
             if !just_compacted && self.needs_compaction(&frame) {
@@ -82,6 +87,7 @@ impl<'a> Turn<'a> {
                 self.explain_ending(&step);
                 break;
             }
+            streak.add(step)?;
         }
         Ok(())
     }
@@ -94,7 +100,7 @@ impl<'a> Turn<'a> {
         for message in window.iter_mut().filter(|message| message.completed.is_none()) {
             *message = run.engine.record(closed_after_crash(message))?;
         }
-        let turn = Self { run, window, restore: None, naming: None, frame: None };
+        let turn = Self { run, window, borrowed: None, naming: None, frame: None };
         turn.restore_seen();
         let (setup, worktree) = (run.setup.clone(), run.engine.worktree.clone());
         tokio::spawn(async move {
@@ -111,10 +117,7 @@ impl<'a> Turn<'a> {
         if let Some(naming) = self.naming.filter(|_| !self.run.has_person()) {
             self.run.cancel.run_until_cancelled(tokio::time::timeout(Duration::from_secs(10), naming)).await;
         }
-        if let Some(changes) = self.restore {
-            self.run.engine.update_session(&self.run.id, changes)?;
-        }
-        Ok(())
+        self.borrowed.map_or(Ok(()), |borrowed| borrowed.give_back(self.run))
     }
 
     /// Built again only when the agent, the model or the rung changes, so requests stay byte-stable.
@@ -124,6 +127,13 @@ impl<'a> Turn<'a> {
             return Ok(frame);
         }
         let frame = self.run.unless_stopped(Frame::build(self.run, &session).boxed()).await?;
+        if self.run.tree.lock().budget.cost.is_some() && frame.model.info.price == Price::default() {
+            let text = format!(
+                "{} has no known price, so the cost limit will not stop it. Give it a `cost` in the config, or limit steps or time.",
+                frame.model_name
+            );
+            self.run.notice(Level::Warning, text);
+        }
         Ok(self.frame.insert(Arc::new(frame)).clone())
     }
 
@@ -160,17 +170,16 @@ impl<'a> Turn<'a> {
             .map(drop)
     }
 
-    fn check_budget(&self) -> Result<()> {
-        let tree = self.run.tree.lock();
-        let reached = match (tree.budget.steps, tree.budget.cost) {
-            (Some(limit), _) if tree.steps >= limit => format!("{limit} steps"),
-            (_, Some(limit)) if tree.cost >= limit => format!("${limit} (${:.4} spent)", tree.cost),
-            _ => return Ok(()),
-        };
-        Err(Error::new(
-            ErrorKind::Budget,
-            format!("Stopped at the limit of {reached}. The session is saved and can be continued."),
-        ))
+    /// A prompt that arrived during the last step. One that fails does not end the work under way.
+    async fn steer(&mut self, prompt: Prompt) -> Result<()> {
+        let typed = headline(&prompt.as_typed(), 60);
+        match self.admit(prompt).await {
+            Err(error) if !matches!(error.kind, ErrorKind::Interrupted | ErrorKind::Storage) => {
+                self.run.notice(Level::Error, format!("\"{typed}\" was not sent. {error}"));
+                Ok(())
+            }
+            other => other.map(drop),
+        }
     }
 
     fn explain_ending(&self, step: &Message) {
@@ -181,6 +190,32 @@ impl<'a> Turn<'a> {
             _ => return,
         };
         self.run.notice(Level::Warning, text);
+    }
+}
+
+/// Steps in a row whose calls were the same and failed in the same way.
+#[derive(Default)]
+struct Streak {
+    last: Option<Arc<Message>>,
+    length: u32,
+}
+
+impl Streak {
+    fn add(&mut self, step: Arc<Message>) -> Result<()> {
+        let repeats = self.last.as_ref().is_some_and(|last| {
+            let [before, now] = [last, &step].map(|step| step.calls().map(|call| (&call.name, &call.input, &call.output)));
+            before.eq(now)
+        });
+        let is_fruitless = step.calls().all(|call| call.status != ToolStatus::Completed);
+        self.length = if repeats && is_fruitless { self.length + 1 } else { 1 };
+        self.last = Some(step);
+        if self.length < MAX_FRUITLESS_STEPS {
+            return Ok(());
+        }
+        let message = format!(
+            "The model repeated itself {MAX_FRUITLESS_STEPS} times without getting anywhere. Continue with other words, or another model."
+        );
+        Err(Error::new(ErrorKind::Provider, message))
     }
 }
 
@@ -195,6 +230,7 @@ fn closed_after_crash(message: &Message) -> Message {
             call.output =
                 "Lanyard stopped before this call finished. It may have run in part; check before you repeat it."
                     .into();
+            call.output.extend(call.detail.child.as_ref().map(task_note));
         }
     }
     message

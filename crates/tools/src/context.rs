@@ -21,6 +21,8 @@ pub struct Context {
     pub agent: String,
     pub rung: Option<Rung>,
     pub config: Arc<Config>,
+    /// The most that the result should hold: `tool_output`'s limit, or less for a small window.
+    pub max_bytes: usize,
     pub worktree: Arc<Worktree>,
     /// Every change to a file goes through this, so that it can be undone.
     pub journal: Journal,

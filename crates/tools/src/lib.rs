@@ -14,4 +14,4 @@ pub mod web;
 pub use context::{Context, Host, absolute};
 pub use output::{Edited, Output};
 pub use seen::Seen;
-pub use tool::{Prepared, Tool, arguments, spec};
+pub use tool::{Prepared, Tool, arguments, menu, spec};

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use lanyard_config::Config;
 use lanyard_protocol::{Attachment, ToolDetail, ascending_id};
 
+use crate::Context;
+
 /// What a call gave. A failure is a result like any other.
 #[derive(Debug, Default)]
 pub struct Output {
@@ -45,10 +47,10 @@ impl Output {
     }
 
     /// Cuts the text to the configured size, and saves all of it where the model can read it.
-    pub fn bound(&mut self, config: &Config) {
-        let limits = &config.tool_output;
-        let line_end = self.text.match_indices('\n').nth(limits.max_lines.saturating_sub(1));
-        let end = self.text.floor_char_boundary(limits.max_bytes.min(line_end.map_or(usize::MAX, |(at, _)| at + 1)));
+    pub fn bound(&mut self, context: &Context) {
+        let config = &context.config;
+        let line_end = self.text.match_indices('\n').nth(config.tool_output.max_lines.saturating_sub(1));
+        let end = self.text.floor_char_boundary(context.max_bytes.min(line_end.map_or(usize::MAX, |(at, _)| at + 1)));
         if self.bounded || end == self.text.len() {
             return;
         }

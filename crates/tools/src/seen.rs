@@ -14,6 +14,18 @@ struct Sight {
     content: Hash,
     /// How many lines from the top were shown without a gap.
     lines: usize,
+    /// A model that reads and writes a file in one reply wrote without having seen it.
+    is_delivered: bool,
+}
+
+impl Sight {
+    fn whole(content: Hash) -> Self {
+        Self { content, lines: WHOLE, is_delivered: true }
+    }
+
+    fn is_all_of(&self, content: &[u8]) -> bool {
+        self.lines == WHOLE && self.content == blake3::hash(content)
+    }
 }
 
 const WHOLE: usize = usize::MAX;
@@ -21,37 +33,50 @@ const WHOLE: usize = usize::MAX;
 impl Seen {
     pub fn knows(&self, path: &Path, content: &[u8]) -> bool {
         let sights = self.0.lock();
-        content.is_empty()
-            || sights.get(path).is_some_and(|sight| sight.lines == WHOLE && sight.content == blake3::hash(content))
+        content.is_empty() || sights.get(path).is_some_and(|sight| sight.is_delivered && sight.is_all_of(content))
     }
 
     /// Whether some version of the file was shown whole.
     pub fn knew(&self, path: &Path) -> bool {
-        self.0.lock().get(path).is_some_and(|sight| sight.lines == WHOLE)
+        self.0.lock().get(path).is_some_and(|sight| sight.is_delivered && sight.lines == WHOLE)
     }
 
     pub fn saw(&self, path: &Path, content: &[u8]) {
-        self.saw_lines(path, content, 0..WHOLE);
+        self.0.lock().insert(path.to_owned(), Sight::whole(blake3::hash(content)));
     }
 
-    /// `lines` counts from zero, and ends at `usize::MAX` if it reached the end of the file.
-    pub fn saw_lines(&self, path: &Path, content: &[u8], lines: Range<usize>) {
+    /// Notes what a read gave. `lines` counts from zero, and ends at `usize::MAX` if it reached the end
+    /// of the file.
+    pub fn read_lines(&self, path: &Path, content: &[u8], lines: Range<usize>) {
         let content = blake3::hash(content);
         let mut sights = self.0.lock();
         let before = sights.get(path).filter(|sight| sight.content == content).map_or(0, |sight| sight.lines);
-        let lines = if lines.start <= before { before.max(lines.end) } else { before };
-        sights.insert(path.to_owned(), Sight { content, lines });
+        if before != WHOLE {
+            let lines = if lines.start <= before { before.max(lines.end) } else { before };
+            sights.insert(path.to_owned(), Sight { content, lines, is_delivered: false });
+        }
+    }
+
+    /// The results so far are being sent to the model.
+    pub fn deliver(&self) {
+        self.0.lock().values_mut().for_each(|sight| sight.is_delivered = true);
     }
 
     /// A change made on the model's behalf, by an edit or a formatter, keeps a known file known.
     pub fn carry(&self, path: &Path, before: &[u8], after: &[u8]) {
-        if self.knows(path, before) {
+        if before.is_empty() {
             self.saw(path, after);
+        } else if let Some(sight) = self.0.lock().get_mut(path).filter(|sight| sight.is_all_of(before)) {
+            sight.content = blake3::hash(after);
         }
     }
 
     pub fn forget(&self, path: &Path) {
         self.0.lock().remove(path);
+    }
+
+    pub fn forget_undelivered(&self) {
+        self.0.lock().retain(|_, sight| sight.is_delivered);
     }
 
     /// What to store with a call, so that a resumed session still knows the file.
@@ -64,7 +89,7 @@ impl Seen {
     /// Starts again from the records of the calls that the model is still sent.
     pub fn restore<'a>(&self, records: impl Iterator<Item = &'a (String, String)>) {
         let sights =
-            records.filter_map(|(path, hash)| Some((path.into(), Sight { content: hash.parse().ok()?, lines: WHOLE })));
+            records.filter_map(|(path, hash)| Some((path.into(), Sight::whole(hash.parse().ok()?))));
         *self.0.lock() = sights.collect();
     }
 }

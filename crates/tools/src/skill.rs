@@ -6,12 +6,11 @@ use futures::future::BoxFuture;
 use lanyard_config::Skill;
 use lanyard_policy::{Access, Permit};
 use lanyard_protocol::ToolSpec;
-use lanyard_protocol::text::headline;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{Context, Output, Prepared, Tool, arguments, spec};
+use crate::{Context, Output, Prepared, Tool, arguments, menu, spec};
 
 pub struct SkillTool(ToolSpec);
 
@@ -23,9 +22,7 @@ struct Arguments {
 
 impl SkillTool {
     pub fn new<'a>(offered: impl Iterator<Item = &'a Skill>) -> Self {
-        let list: String = offered
-            .map(|skill| format!("\n- {}: {}", skill.name, headline(&skill.description.replace('\n', " "), 1024)))
-            .collect();
+        let list = menu(offered.map(|skill| (skill.name.as_str(), skill.description.as_str())));
         Self(spec::<Arguments>(
             "skill",
             format!("Load a skill's instructions when the task matches its description.{list}"),

@@ -1,5 +1,6 @@
 use futures::future::BoxFuture;
 use lanyard_policy::{Access, Permit, Policy};
+use lanyard_protocol::text::headline;
 use lanyard_protocol::{Preview, ToolSpec};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
@@ -59,6 +60,16 @@ pub fn spec<T: JsonSchema>(name: &str, description: impl Into<String>) -> ToolSp
     let mut schema = generator.into_root_schema_for::<T>();
     schema.remove("description");
     ToolSpec { name: name.into(), description: description.into(), parameters: schema.to_value() }
+}
+
+/// Names and descriptions as lines for a tool's description. That is sent with every request, so when
+/// there are many, each description gets only a share of the room.
+pub fn menu<'a>(entries: impl Iterator<Item = (&'a str, &'a str)>) -> String {
+    const ROOM: usize = 24_000;
+    let entries: Vec<_> = entries.collect();
+    let share = (ROOM / entries.len().max(1)).clamp(80, 1024);
+    let line = |(name, about): &(&str, &str)| format!("\n- {name}: {}", headline(&about.replace('\n', " "), share));
+    entries.iter().map(line).collect()
 }
 
 /// Drops what costs tokens on every request and what some providers reject, such as nullable types.

@@ -5,5 +5,5 @@ mod task;
 mod todo;
 
 pub use question::AskUser;
-pub use task::Task;
+pub use task::{Task, task_note};
 pub use todo::{TodoWrite, todo_list};

@@ -63,7 +63,8 @@ impl Prepared for Asking {
                     "Nobody is there to answer. Choose the safest reading, and say what you assumed.",
                 );
             }
-            let Some(answers) = ask(&self.run, context, self.questions.clone()).await else {
+            let asked = self.run.engine.asks.ask_form(form(context, self.questions.clone()));
+            let Some(answers) = context.cancel.run_until_cancelled(asked).await.flatten() else {
                 return Output::error("The user dismissed the questions.");
             };
             let lines = self.questions.iter().enumerate().map(|(index, question)| {
@@ -75,9 +76,8 @@ impl Prepared for Asking {
     }
 }
 
-/// The labels chosen for each question; unset if the form was dismissed or the turn stopped.
-pub async fn ask(run: &Run, context: &Context, questions: Vec<Question>) -> Option<Vec<Vec<String>>> {
-    let form = QuestionForm {
+pub fn form(context: &Context, questions: Vec<Question>) -> QuestionForm {
+    QuestionForm {
         id: QuestionId::generate(),
         session: context.session.clone(),
         root: context.root.clone(),
@@ -85,6 +85,5 @@ pub async fn ask(run: &Run, context: &Context, questions: Vec<Question>) -> Opti
         call: context.call.clone(),
         agent: context.agent.clone(),
         questions,
-    };
-    context.cancel.run_until_cancelled(run.engine.asks.ask_form(form)).await.flatten()
+    }
 }

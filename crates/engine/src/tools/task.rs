@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use lanyard_config::Agent;
 use lanyard_policy::{Access, Launch, Permit, Policy};
 use lanyard_protocol::command::{Input, PromptOptions, SessionOptions};
 use lanyard_protocol::text::headline;
 use lanyard_protocol::{
-    AgentMode, Choice, MessageId, Outcome, Preview, Question, Result, Role, Session, SessionId, ToolSpec,
+    AgentMode, Choice, MessageId, Outcome, Preview, Question, Result, Role, Session, SessionId, ToolSpec, ToolStatus,
 };
-use lanyard_tools::{Context, Output, Prepared, Tool, arguments, spec};
+use lanyard_tools::{Context, Output, Prepared, Tool, arguments, menu, spec};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -51,7 +52,7 @@ impl Task {
                 && (is_mentioned(run, agent) || !denies(&scope.policy, "task", &agent.name))
         };
         let offered: Vec<&Agent> = config.agents.iter().filter(is_offered).collect();
-        let list: String = offered.iter().map(|agent| format!("\n- {}: {}", agent.name, agent.description)).collect();
+        let list = menu(offered.iter().map(|agent| (agent.name.as_str(), agent.description.as_str())));
         let description = format!(
             "Hand a self-contained job to a subagent, which sees only your prompt. Calls in one reply run in parallel.{list}"
         );
@@ -62,6 +63,11 @@ impl Task {
     pub fn has_subagents(&self) -> bool {
         !self.offered.is_empty()
     }
+}
+
+/// Ends a subagent's result, so that its parent can resume it.
+pub fn task_note(session: &SessionId) -> String {
+    format!("\n\n[task_id: {session}]")
 }
 
 fn is_mentioned(run: &Run, agent: &Agent) -> bool {
@@ -81,6 +87,9 @@ impl Tool for Task {
                 context.config.subagent_depth
             ));
         }
+        if prompt.trim().is_empty() {
+            return Err("The prompt is empty. The subagent knows nothing but what you write there.".into());
+        }
         let agent = context.config.agent(&name).map_err(|error| error.message)?.clone();
         if agent.mode == AgentMode::Primary && !is_mentioned(&self.run, &agent) {
             return Err(format!("`{name}` is not a subagent. Choose from: {}.", self.offered.join(", ")));
@@ -93,7 +102,7 @@ impl Tool for Task {
                 .filter(is_ours)
                 .ok_or_else(|| format!("This session has no `{name}` task {id}. Leave out task_id to start a new one."))
         });
-        let description = description.unwrap_or_else(|| headline(&prompt, 40));
+        let description = description.filter(|words| !words.trim().is_empty()).unwrap_or_else(|| headline(&prompt, 40));
         Ok(Box::new(Delegation { resumed: resumed.transpose()?, run: self.run.clone(), agent, description, prompt }))
     }
 }
@@ -128,21 +137,28 @@ impl Prepared for Delegation {
 impl Delegation {
     async fn delegate(&self, context: &Context) -> Result<Output> {
         let (run, engine) = (&self.run, &self.run.engine);
+        let asked_under = run.scope()?;
+        let rules = run.unless_stopped(self.whose_rules(&asked_under.policy, context).map(Ok)).await?;
+        // The user may have switched agent while the question waited.
         let scope = run.scope()?;
-        let rules = self.whose_rules(&scope.policy, context).await;
+        let rules = if scope.is_like(&asked_under) { rules } else { Rules::ParentsToo };
+        let inherited = run.session()?.model.filter(|_| self.agent.model.is_none());
+        let model = run.subtask_model.lock().clone().or(inherited);
         let session = match &self.resumed {
             Some(session) => session.clone(),
             None => engine.create_session(SessionOptions {
                 parent: Some(run.id.clone()),
                 title: Some(self.description.clone()),
                 agent: Some(self.agent.name.clone()),
-                model: run.session()?.model.filter(|_| self.agent.model.is_none()),
+                model,
                 ..SessionOptions::default()
             })?,
         };
         run.update_call(&context.call, |call| call.detail.child = Some(session.id.clone()));
+        // After a crash, this is how the parent finds the subagent's work again.
+        run.save_progress();
         let parent = Parent {
-            scope: scope.child(&context.config, &self.agent, rules),
+            scope: scope.child(&context.config, &session, rules)?,
             tree: run.tree.clone(),
             cancel: context.cancel.clone(),
         };
@@ -154,7 +170,8 @@ impl Delegation {
         let last =
             engine.store()?.messages(&session.id, None, Some(1))?.pop().filter(|last| last.role == Role::Assistant);
         let answer = last.as_ref().map(|last| last.text()).unwrap_or_default();
-        let unfinished = last.as_ref().and_then(|last| last.calls().last()).map(|call| call.output.as_str());
+        let ended_by = last.as_ref().and_then(|last| last.calls().max_by_key(|call| call.status == ToolStatus::Refused));
+        let unfinished = ended_by.map(|call| call.output.as_str());
         let problem = match (outcome, unfinished) {
             (Outcome::Failed { error }, _) => format!("The subagent failed. {error}\n"),
             (Outcome::Interrupted, _) => "The user stopped the subagent.\n".into(),
@@ -163,7 +180,7 @@ impl Delegation {
         };
         Ok(Output {
             failed: !problem.is_empty(),
-            ..Output::text(format!("{problem}{answer}\n\n[task_id: {}]", session.id))
+            ..Output::text(format!("{problem}{answer}{}", task_note(&session.id)))
         })
     }
 
@@ -183,7 +200,7 @@ impl Delegation {
             ],
             multiple: false,
         };
-        let answers = question::ask(&self.run, context, vec![question]).await.unwrap_or_default();
+        let answers = self.run.engine.asks.ask_form(question::form(context, vec![question])).await.unwrap_or_default();
         if answers.concat() == [OWN_RULES] { Rules::Own } else { Rules::ParentsToo }
     }
 }

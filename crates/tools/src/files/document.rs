@@ -63,6 +63,8 @@ impl<'a> Document<'a> {
     /// The file's new bytes. The replacements are in order and do not overlap.
     pub fn replace(&self, replacements: &[Replacement]) -> Result<Vec<u8>, String> {
         let (mut body, mut copied) = (Vec::with_capacity(self.body.len()), 0);
+        // Looked for once a line, as a minified file can have a million replacements in one.
+        let mut line_end: Option<(usize, bool)> = None;
         for (range, new) in replacements {
             for (changed, inserted) in differences(&self.text[range.clone()], new) {
                 if !self.is_unicode && !inserted.is_ascii() {
@@ -72,7 +74,8 @@ impl<'a> Document<'a> {
                 }
                 let start = self.offset(range.start + changed.start);
                 body.extend_from_slice(&self.body[copied..start]);
-                if inserted.contains('\n') && self.ends_lines_with_crlf_at(start) {
+                line_end.take_if(|(end, _)| *end < start);
+                if inserted.contains('\n') && line_end.get_or_insert_with(|| self.line_end(start)).1 {
                     body.extend_from_slice(inserted.replace('\n', "\r\n").as_bytes());
                 } else {
                     body.extend_from_slice(inserted.as_bytes());
@@ -81,12 +84,26 @@ impl<'a> Document<'a> {
             }
         }
         body.extend_from_slice(&self.body[copied..]);
+        Ok(self.encode(body))
+    }
+
+    /// The file's bytes with `content` as all of its text.
+    pub fn rewrite(&self, content: &str) -> Result<Vec<u8>, String> {
+        // A model never sees CRLF, so one that writes it out means it.
+        if content.contains("\r\n") && self.is_unicode {
+            let content = content.strip_prefix('\u{feff}').filter(|_| !self.mark.is_empty()).unwrap_or(content);
+            return Ok(self.encode(content.into()));
+        }
+        self.replace(&[(0..self.text.len(), normalize(content))])
+    }
+
+    fn encode(&self, mut body: Vec<u8>) -> Vec<u8> {
         if self.encoding != UTF_8 {
             let to_bytes = if self.encoding == UTF_16BE { u16::to_be_bytes } else { u16::to_le_bytes };
             body = String::from_utf8_lossy(&body).encode_utf16().flat_map(to_bytes).collect();
         }
         body.splice(0..0, self.mark.iter().copied());
-        Ok(body)
+        body
     }
 
     fn offset(&self, in_text: usize) -> usize {
@@ -94,10 +111,12 @@ impl<'a> Document<'a> {
         body + in_text - text
     }
 
-    /// New lines end like the line that they are put into, or else like the last one.
-    fn ends_lines_with_crlf_at(&self, offset: usize) -> bool {
+    /// Where the line at `offset` ends, and whether with CRLF. A last line with no ending counts like
+    /// the one before it.
+    fn line_end(&self, offset: usize) -> (usize, bool) {
         let next = memchr::memchr(b'\n', &self.body[offset..]).map(|distance| offset + distance);
-        next.or_else(|| memchr::memrchr(b'\n', &self.body)).is_some_and(|end| self.body[..end].ends_with(b"\r"))
+        let model = next.or_else(|| memchr::memrchr(b'\n', &self.body));
+        (next.unwrap_or(self.body.len()), model.is_some_and(|end| self.body[..end].ends_with(b"\r")))
     }
 }
 

@@ -15,6 +15,7 @@ pub struct Edit(ToolSpec);
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct EditArguments {
+    /// May be relative
     #[serde(alias = "path", alias = "file_path")]
     file_path: String,
     #[serde(alias = "old_string")]
@@ -80,6 +81,7 @@ pub struct Write(ToolSpec);
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct WriteArguments {
+    /// May be relative
     #[serde(alias = "path", alias = "file_path")]
     file_path: String,
     content: String,
@@ -115,11 +117,8 @@ pub fn write_whole(file: &mut File, content: &str, context: &Context) -> Result<
     file.require_seen(context)?;
     file.written_whole = true;
     file.after = Some(match &file.before {
-        Some(before) if !content.contains("\r\n") => {
-            let document = Document::new(before)?;
-            document.replace(&[(0..document.text.len(), normalize(content))])?
-        }
-        _ => content.into(),
+        Some(before) => Document::new(before)?.rewrite(content)?,
+        None => content.into(),
     });
     Ok(format!("{} {}.", if file.before.is_some() { "Wrote" } else { "Created" }, file.name))
 }
@@ -178,6 +177,19 @@ mod tests {
             let problem = edited(before, old, new, false).unwrap_err();
             assert!(problem.contains(reason), "{old:?}: {problem}");
         }
+    }
+
+    #[test]
+    fn a_rewrite_that_spells_out_crlf_keeps_the_encoding() {
+        let cases: &[(&[u8], &[u8])] = &[
+            (b"\xef\xbb\xbfa\r\n", b"\xef\xbb\xbfb\r\n"),
+            (b"\xef\xbb\xbfa\n", b"\xef\xbb\xbfb\r\n"),
+            (b"\xff\xfea\0", b"\xff\xfeb\0\r\0\n\0"),
+        ];
+        for (before, after) in cases {
+            assert_eq!(Document::new(before).unwrap().rewrite("b\r\n").unwrap(), *after);
+        }
+        assert_eq!(Document::new(b"\xe9\r\n").unwrap().rewrite("\u{fffd}\r\nb\r\n").unwrap(), b"\xe9\r\nb\r\n");
     }
 
     #[test]

@@ -19,7 +19,7 @@ pub struct Glob(ToolSpec);
 #[derive(Deserialize, JsonSchema)]
 struct Arguments {
     pattern: String,
-    /// Folder to search
+    /// Folder; may be relative
     path: Option<String>,
     limit: Option<usize>,
 }
@@ -122,7 +122,8 @@ pub struct Listing {
 impl Listing {
     pub fn new(folder: &Path, names: Option<&NamePattern>, permit: &Permit, context: &Context) -> Result<Self, String> {
         if !folder.is_dir() {
-            return Err(format!("{} is not a folder.", context.display(folder)));
+            let name = context.display(folder);
+            return Err(format!("There is no folder {name}. Leave out path to search the working directory."));
         }
         let mut files = context.worktree.files(folder);
         if let Some(names) = names {

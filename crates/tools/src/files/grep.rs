@@ -28,7 +28,7 @@ pub struct Grep(ToolSpec);
 #[serde(rename_all = "camelCase")]
 struct Arguments {
     pattern: String,
-    /// File or folder to search
+    /// File or folder; may be relative
     path: Option<String>,
     /// File glob, such as *.rs
     include: Option<String>,

@@ -7,6 +7,8 @@ use memchr::memmem;
 
 use super::document::Replacement;
 
+const MAX_NAMED_MATCHES: usize = 8;
+
 #[derive(Debug, PartialEq)]
 pub struct Found {
     pub replacements: Vec<Replacement>,
@@ -27,7 +29,8 @@ pub fn find(text: &str, old: &str, new: &str, all: bool) -> Result<Found, String
     let lines = Lines::new(text);
     let (old, new) = without_shared_blank_edges(old, new);
     let wanted: Vec<&str> = old.split('\n').collect();
-    let mut starts = if old.trim().is_empty() { Vec::new() } else { lines.find(&wanted, 0).collect() };
+    let most = if all { usize::MAX } else { MAX_NAMED_MATCHES };
+    let mut starts = if old.trim().is_empty() { Vec::new() } else { lines.find(&wanted, 0).take(most).collect() };
     if starts.is_empty() {
         return Err(format!("oldString was not found.{}", lines.closest(&wanted)));
     }
@@ -57,7 +60,7 @@ fn without_shared_blank_edges<'a>(mut old: &'a str, mut new: &'a str) -> (&'a st
 }
 
 fn ambiguous(text: &str, offsets: impl Iterator<Item = usize>) -> String {
-    let lines: Vec<String> = offsets.take(8).map(|at| line_number(text, at).to_string()).collect();
+    let lines: Vec<String> = offsets.take(MAX_NAMED_MATCHES).map(|at| line_number(text, at).to_string()).collect();
     format!(
         "oldString matches more than once (line {}). Add surrounding lines to make it unique, or set replaceAll.",
         lines.join(", ")

@@ -28,6 +28,7 @@ pub struct Read(ToolSpec);
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct Arguments {
+    /// May be relative
     #[serde(alias = "path", alias = "file_path")]
     file_path: String,
     /// First line, from 1
@@ -49,11 +50,10 @@ impl Tool for Read {
     fn prepare(&self, input: &Value, context: &Context) -> Result<Box<dyn Prepared>, String> {
         let Arguments { file_path, offset, limit } = arguments(&self.0, input)?;
         let path = context.path(&file_path);
-        let limits = &context.config.tool_output;
         let page = Page {
             skip: offset.unwrap_or(1).saturating_sub(1),
-            lines: limit.filter(|&limit| limit > 0).unwrap_or(limits.max_lines),
-            bytes: limits.max_bytes,
+            lines: limit.filter(|&limit| limit > 0).unwrap_or(context.config.tool_output.max_lines),
+            bytes: context.max_bytes,
         };
         Ok(Box::new(Reading { name: context.display(&path), is_directory: path.is_dir(), path, page }))
     }
@@ -127,7 +127,7 @@ impl Reading {
         };
         let mut output = Output::text(shown.text);
         if is_whole {
-            context.seen.saw_lines(path, &head, self.page.skip..shown.complete_to);
+            context.seen.read_lines(path, &head, self.page.skip..shown.complete_to);
             output.detail.seen.extend(context.seen.record(path));
         }
         Ok(output)
@@ -171,10 +171,11 @@ impl Page {
         while line - self.skip.min(line) < self.lines && text.len() < self.bytes && !reader.fill_buf()?.is_empty() {
             bytes.clear();
             (&mut reader).take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut bytes)?;
+            let is_whole = bytes.ends_with(b"\n") || matches!(reader.fill_buf()?, [] | [b'\n', ..] | [b'\r', b'\n', ..]);
             let rest = if bytes.ends_with(b"\n") { 0 } else { reader.skip_until(b'\n')? };
             let content = String::from_utf8_lossy(&bytes);
             text.extend([&label(line + 1), content.lines().next().unwrap_or_default()]);
-            if rest > 1 {
+            if !is_whole {
                 first_cut.get_or_insert(line);
                 text.push_str(&format!(" [{rest} more bytes on this line]"));
             }
@@ -225,7 +226,7 @@ pub fn not_found(path: &Path, name: &str) -> String {
     let alike = neighbours.filter(|entry| stem(&entry.path()).contains(&wanted)).take(3);
     let alike: Vec<String> = alike.map(|entry| entry.file_name().display().to_string()).collect();
     match &alike[..] {
-        [] => format!("{name} does not exist. Use glob to find it."),
+        [] => format!("{name} does not exist. Paths may be relative; use glob to find it."),
         names => format!("{name} does not exist. Its folder has {}.", names.join(", ")),
     }
 }

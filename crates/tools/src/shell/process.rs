@@ -152,7 +152,7 @@ impl Process {
         };
 
         let config = &shell.config;
-        let (bytes, lines) = (config.tool_output.max_bytes, config.tool_output.max_lines);
+        let (bytes, lines) = (context.max_bytes, config.tool_output.max_lines);
         let capture = Capture::new(Limits { bytes, lines, folder: config.place.temp.clone() }, redactor);
         let process = Self {
             pipe: child.stdout.take(),

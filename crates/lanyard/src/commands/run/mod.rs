@@ -3,14 +3,14 @@
 mod report;
 mod stdin;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use futures::StreamExt;
 use lanyard_protocol::command::{
-    CreateSession, Describe, ForkSession, Input, Interrupt, ListSessions, Prompt, PromptOptions, SessionChanges,
-    SessionFilter, SessionOptions, UpdateSession,
+    CreateSession, DeleteSession, Describe, ForkSession, History, Input, Interrupt, ListSessions, Prompt, PromptOptions, SessionChanges,
+    SessionFilter, SessionOptions, ShowLog, UpdateSession,
 };
-use lanyard_protocol::{Answerer, Budget, Client, Error, ErrorKind, Event, ModelRef, Outcome, Result, Rung, SessionId};
+use lanyard_protocol::{Answerer, Budget, Client, Error, ErrorKind, Event, Millis, ModelRef, Outcome, Project, Result, Rung, SessionId, now};
 
 use self::report::Report;
 use super::attach::LoginFlags;
@@ -97,27 +97,39 @@ pub async fn run(mut args: Args) -> Result<Exit> {
     confirm_rung(args.rung)?;
     let input = args.input().await?;
     if let Some(url) = &args.attach {
-        return converse(&args.login.connect(url, args.dir.as_deref())?, input, &args).await;
+        let options = args.prompt_options(args.dir.as_deref())?;
+        return carry_out(&args.login.connect(url, args.dir.as_deref())?, input, options, &args).await;
     }
-    let engine = args.project.open(args.scratch.enter(args.dir.as_deref())?.as_deref())?;
-    let result = converse(&engine.client(), input, &args).await;
+    let directory = args.scratch.enter(args.dir.as_deref())?;
+    let options = args.prompt_options(directory.as_deref())?;
+    let engine = args.project.open(directory.as_deref())?;
+    let result = carry_out(&engine.client(), input, options, &args).await;
     engine.shutdown().await;
     result
 }
 
-async fn converse(client: &Client, input: Input, args: &Args) -> Result<Exit> {
-    let options = args.prompt_options()?;
+async fn carry_out(client: &Client, input: Input, options: PromptOptions, args: &Args) -> Result<Exit> {
     let project = client.call(Describe {}).await?;
     warn_about(&project);
-    let session = args.session(client).await?;
+    let (session, is_new) = args.session(client).await?;
+    let result = converse(client, project, Prompt { session: session.clone(), input, options }, args).await;
+    // An empty session would be the latest, and `--continue` would go on without the real one.
+    if result.is_err() && is_new {
+        let history = client.call(History { session: session.clone(), before: None, limit: Some(1) }).await;
+        if history.is_ok_and(|messages| messages.is_empty()) {
+            let _ = client.call(DeleteSession { session }).await;
+        }
+    }
+    result
+}
+
+async fn converse(client: &Client, project: Project, prompt: Prompt, args: &Args) -> Result<Exit> {
+    let (session, began) = (prompt.session.clone(), now());
     let mut report = Report::new(project, session.clone(), args.format, args.thinking);
     let mut events = client.subscribe().await?;
     let mut signals = signals::stop_requests();
 
-    client
-        .call(Prompt { session: session.clone(), input, options })
-        .await
-        .inspect_err(|error| report.failure(error))?;
+    client.call(prompt).await.inspect_err(|error| report.failure(error))?;
     let mut is_stopping = false;
     let outcome = loop {
         tokio::select! {
@@ -139,7 +151,7 @@ async fn converse(client: &Client, input: Input, args: &Args) -> Result<Exit> {
         }
     };
     match outcome {
-        Outcome::Done if args.strict && report.refusals > 0 => Ok(Exit::Refused),
+        Outcome::Done if args.strict && (report.refusals > 0 || logs_refusal(client, &session, began).await?) => Ok(Exit::Refused),
         Outcome::Done => Ok(Exit::Success),
         Outcome::Interrupted => {
             print::note(&format!("Interrupted. Continue with: lanyard run --session {session}"));
@@ -150,6 +162,12 @@ async fn converse(client: &Client, input: Input, args: &Args) -> Result<Exit> {
             Err(error)
         }
     }
+}
+
+/// A mentioned file and a command's snippet are judged outside any step, so only the log has them.
+async fn logs_refusal(client: &Client, session: &SessionId, since: Millis) -> Result<bool> {
+    let log = client.call(ShowLog { session: Some(session.clone()), limit: 10_000 }).await?;
+    Ok(log.iter().any(|entry| entry.time >= since && !entry.decision.ruling.permits()))
 }
 
 impl Args {
@@ -165,8 +183,10 @@ impl Args {
             false => word.clone(),
         };
         let mut text = self.message.iter().map(quote).collect::<Vec<_>>().join(" ");
-        if !piped.trim().is_empty() {
-            text.extend([if text.is_empty() { "" } else { "\n\n" }, &piped]);
+        match (text.is_empty(), piped.trim().is_empty()) {
+            (_, true) => {}
+            (true, false) => text = piped,
+            (false, false) => text.extend(["\n\n", &code_block(&piped)]),
         }
         match &self.command {
             Some(name) => Ok(Input::Command { name: name.trim_start_matches('/').into(), arguments: text }),
@@ -178,9 +198,9 @@ impl Args {
         }
     }
 
-    fn prompt_options(&self) -> Result<PromptOptions> {
+    fn prompt_options(&self, directory: Option<&Path>) -> Result<PromptOptions> {
         let find = |file: &PathBuf| {
-            let in_dir = self.dir.as_ref().map(|dir| dir.join(file)).filter(|path| path.exists());
+            let in_dir = directory.map(|dir| dir.join(file)).filter(|path| path.exists());
             let path = in_dir.unwrap_or_else(|| file.clone());
             let found = path.metadata().and_then(|_| std::path::absolute(&path));
             found.map_err(|error| Error::new(ErrorKind::Invalid, format!("Cannot attach {}: {error}.", file.display())))
@@ -196,7 +216,8 @@ impl Args {
         })
     }
 
-    async fn session(&self, client: &Client) -> Result<SessionId> {
+    /// The session to work in, and whether it is a new, empty one.
+    async fn session(&self, client: &Client) -> Result<(SessionId, bool)> {
         let (title, rung) = (self.title.clone(), self.rung);
         let mut session = self.session.as_deref().map(SessionId::from);
         if self.continue_latest {
@@ -208,16 +229,21 @@ impl Args {
         }
         let Some(mut session) = session else {
             let options = SessionOptions { title, rung, agent: self.agent.clone(), ..SessionOptions::default() };
-            return Ok(client.call(CreateSession { options }).await?.id);
+            return Ok((client.call(CreateSession { options }).await?.id, true));
         };
         if self.fork {
             session = client.call(ForkSession { session, before: None }).await?.id;
         }
-        Ok(client
-            .call(UpdateSession { session, changes: SessionChanges { title, rung, ..SessionChanges::default() } })
-            .await?
-            .id)
+        let changes = SessionChanges { title, rung, ..SessionChanges::default() };
+        Ok((client.call(UpdateSession { session, changes }).await?.id, false))
     }
+}
+
+/// Marks a diff or a log as material. An `@name` in it then attaches nothing and launches nobody.
+fn code_block(text: &str) -> String {
+    let longest = text.lines().map(|line| line.len() - line.trim_start_matches('`').len()).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}\n{}\n{fence}", text.trim_end_matches(['\r', '\n']))
 }
 
 fn amount(text: &str) -> Result<f64, String> {

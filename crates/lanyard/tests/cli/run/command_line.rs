@@ -33,6 +33,21 @@ fn a_greeting_costs_under_eight_kilobytes() {
 }
 
 #[test]
+fn hundreds_of_agents_and_skills_share_a_bounded_room() {
+    let world = world!();
+    let settings = format!("description: {}\n---\nText", "Many words. ".repeat(80));
+    for number in 0..200 {
+        world.write(format!(".opencode/agents/a{number}.md"), format!("---\n{settings}"));
+        world.write(format!(".opencode/skills/s{number}/SKILL.md"), format!("---\nname: s{number}\n{settings}"));
+    }
+    let request = world.run([]).turns.remove(0);
+    assert!(request.size < 64_000, "{} bytes", request.size);
+    for entry in ["a199: Many words", "s199: Many words"] {
+        assert_has(&request.body.to_string(), entry);
+    }
+}
+
+#[test]
 fn bad_input_is_named_and_has_its_exit_code() {
     let world = world!();
     let cases: &[(&[&str], i32, &str)] = &[
@@ -53,6 +68,7 @@ fn bad_input_is_named_and_has_its_exit_code() {
         assert_has(&run.err, words);
     }
     assert!(world.model.requests().is_empty());
+    assert_eq!(world.lanyard(&["session", "list", "--format", "json"]).json(), json!([]));
     world.write("opencode.json", "{\n\"permission\": {\"edit\": \"denny\"}}");
     let run = world.lanyard(&["run", "hi"]);
     assert_eq!(run.code, 3);
@@ -64,11 +80,12 @@ fn piped_input_and_attached_files_reach_the_model() {
     let world = world!();
     let outside = world.write(world.outside.join("notes.txt"), "ATTACHED-TEXT\n");
     let mut command = world.command(&["run", "explain", "@src/app.txt", "-f", outside.to_str().unwrap()]);
-    command.stdin(File::open(world.write("piped.txt", "PIPED-TEXT\n")).unwrap());
+    command.stdin(File::open(world.write("piped.txt", "PIPED-TEXT\n```\n @README.md\n")).unwrap());
     assert_eq!(world.spawn(command).wait().code, 0);
     for text in ["PIPED-TEXT", "ATTACHED-TEXT", "gamma"] {
         assert_has(&world.sent(), text);
     }
+    assert_lacks(&world.sent(), "# demo");
 }
 
 #[test]
@@ -141,6 +158,7 @@ fn budgets_stop_an_unattended_run() {
     assert_eq!(run.code, 5);
     assert_has(&run.err, "time limit");
 
+    assert_has(&world.run_with(&["--max-cost", "1"], []).err, "no known price");
     let priced = json!({"provider": {"scripted": {"models": {"m": {"cost": {"input": 1000, "output": 0}}}}}});
     world.write(world.home.join(".config/opencode/opencode.jsonc"), priced.to_string());
     let run = world.run_with(&["--max-cost", "1.5"], endless().map(|reply| reply.prompt_tokens(1000)));

@@ -1,4 +1,4 @@
-use lanyard_testkit::model::{Reply, call, fail, say};
+use lanyard_testkit::model::{Reply, bash, call, fail, say};
 use lanyard_testkit::{World, assert_has, assert_lacks, world};
 use serde_json::json;
 
@@ -73,4 +73,31 @@ fn a_failed_summary_loses_nothing() {
     world.model.side_script(vec![fail(400, "No summary today")]);
     assert_eq!(world.run_with(&["-c"], [fail(400, TOO_LONG)]).code, 1);
     assert_has(world.run_with(&["-c"], []).turns[0].results()[0], "fills a line");
+}
+
+#[test]
+fn a_prompt_that_cannot_fit_does_not_block_the_next() {
+    let world = world!();
+    world.user_config_with_window(json!({}), 8000);
+    assert_eq!(world.attempt(&[&"a long paste ".repeat(4000)], []).code, 1);
+    assert_eq!(world.run_with(&["-c"], []).code, 0);
+}
+
+#[test]
+fn what_is_kept_fits_a_much_smaller_window() {
+    let world = world!();
+    world.run(reads(&world, 20, 2000));
+    world.user_config_with_window(json!({}), 8000);
+    assert_eq!(world.run_with(&["-c"], []).code, 0);
+}
+
+#[test]
+fn one_result_never_fills_a_small_window() {
+    let world = world!();
+    world.user_config_with_window(json!({}), 8000);
+    let read = reads(&world, 1, 12_000).remove(0);
+    for (reply, hint) in [(read, "Continue with offset"), (bash("cat big0.txt"), "left out")] {
+        assert_has(&world.run([reply]).results()[0], hint);
+    }
+    assert_eq!(summaries(&world), 0);
 }

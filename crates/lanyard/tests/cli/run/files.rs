@@ -11,6 +11,7 @@ use super::{APP, ORIGINAL};
 fn read_shows_ranges_folders_and_odd_files() {
     let world = world!();
     world.write("long.txt", format!("{}\nend\n", "x".repeat(100_000)));
+    world.write("just.txt", "x".repeat(4001));
     world.write("wide.txt", b"\xff\xfeh\0i\0");
     world.write("marked.txt", b"\xef\xbb\xbfa\r\nb");
     world.write("blob.bin", b"a\0b");
@@ -21,6 +22,7 @@ fn read_shows_ranges_folders_and_odd_files() {
         (json!({"path": APP, "offset": 9}), "there are 3 lines"),
         (json!({"filePath": "."}), "src/\n"),
         (json!({"filePath": "long.txt"}), "more bytes on this line]\n2: end"),
+        (json!({"filePath": "just.txt"}), "[1 more bytes"),
         (json!({"filePath": "wide.txt"}), "1: hi\n"),
         (json!({"filePath": "marked.txt"}), "1: a\n2: b\n"),
         (json!({"filePath": "blob.bin"}), "binary file"),
@@ -108,6 +110,9 @@ fn write_replaces_only_what_the_model_has_seen() {
     assert_has(&run.results()[2], "not read all of it");
     assert_eq!(world.read(APP), ORIGINAL);
 
+    let unseen = world.run([world.look(APP).and(world.create(APP, "blind\n"))]);
+    assert_has(&unseen.results()[1], "not read all of it");
+
     let path = world.path(APP);
     let saved_meanwhile = world.create(APP, "three\n").before(move || fs::write(&path, "by the user\n").unwrap());
     assert_has(&world.run([world.look(APP), saved_meanwhile]).results()[1], "changed since you read it");
@@ -128,8 +133,11 @@ fn a_file_stays_known_through_touches_edits_and_a_resume() {
 fn a_provider_key_in_a_file_is_hidden_and_cannot_be_written_over() {
     let mut world = world!();
     world.env.insert("OPENAI_API_KEY".into(), "sk-hush-4821-abcdef".into());
-    world.write("notes.txt", "key: sk-hush-4821-abcdef\n");
-    world.run([world.look("notes.txt"), world.create("notes.txt", "key: [redacted]\nmore\n")]);
+    world.write("notes.txt", "key: sk-hush-4821-abcdef\nend\n");
+    let overwrite = || world.create("notes.txt", "key: [redacted]\nmore\n");
+    world.run([world.look("notes.txt"), overwrite()]);
+    let line = |number: usize| call("read", json!({"filePath": "notes.txt", "offset": number, "limit": 1}));
+    world.run([line(1), line(2), overwrite()]);
     assert_lacks(&world.sent(), "hush-4821");
     assert_has(&world.read("notes.txt"), "hush-4821");
 }

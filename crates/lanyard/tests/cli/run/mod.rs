@@ -1,7 +1,9 @@
 //! `lanyard run` and the engine behind it.
 
+mod attended;
 mod command_line;
 mod compaction;
+mod custom;
 mod files;
 mod subagents;
 mod turns;

@@ -1,7 +1,7 @@
 use std::sync::{Arc, Barrier};
 
-use lanyard_testkit::model::{call, fail, say};
-use lanyard_testkit::{assert_has, assert_lacks, world};
+use lanyard_testkit::model::{bash, call, fail, say};
+use lanyard_testkit::{assert_has, assert_lacks, wait_for, world};
 use serde_json::json;
 
 use super::APP;
@@ -73,4 +73,46 @@ fn steps_of_subagents_count_against_the_budget() {
     let endless = (1..9).map(|line| call("read", json!({"filePath": APP, "offset": line})));
     let run = world.run_with(&["--max-steps", "3"], [world.delegate("explore", endless)]);
     assert_eq!((run.code, world.model.requests().len()), (5, 3));
+}
+
+#[test]
+fn subagents_side_by_side_cannot_pass_the_budget_together() {
+    let world = world!();
+    let many = (0..5).map(|_| world.delegate("explore", [])).reduce(|all, one| all.and(one));
+    let run = world.run_with(&["--max-steps", "3"], many);
+    assert_eq!((run.code, world.model.requests().len()), (5, 3));
+}
+
+#[test]
+fn after_a_kill_the_subagent_can_be_found_and_held_to_a_rung() {
+    let world = world!();
+    let job = world.delegate("general", [bash("touch running; sleep 600")]);
+    let mut process = world.start(&["run", &world.script([job])]);
+    wait_for("the command", || world.exists("running"));
+    process.child.kill().unwrap();
+    process.wait();
+    let resumed = world.run_with(&["-c"], []);
+    let (_, id) = resumed.turns[0].results()[0].trim_end_matches(']').split_once("task_id: ").unwrap();
+    let run = world.run_with(&["-s", id, "--rung", "read"], [world.create("new.txt", "x")]);
+    assert_has(&run.results()[0], "Denied");
+}
+
+#[test]
+fn scout_clones_into_its_cache_and_leaves_the_project_alone() {
+    let world = world!();
+    let (upstream, clone) = (world.outside.join("dep"), world.home.join(".cache/lanyard/repos/dep"));
+    world.git(&["clone", "-q", ".", upstream.to_str().unwrap()]);
+    let marker = world.script([
+        bash(format!("git clone -q --depth 1 file://{} {}; touch here", upstream.display(), clone.display())),
+        call("grep", json!({"pattern": "beta", "path": clone})),
+        world.look(clone.join(APP)),
+        world.create("notes.txt", "x"),
+    ]);
+    world.run([call("task", json!({"prompt": marker, "subagent_type": "scout"}))]);
+    let last = world.model.turns(&marker).pop().unwrap();
+    assert_has(&last.system, &format!("Clone cache: {}", clone.parent().unwrap().display()));
+    for (result, expected) in last.results()[1..].iter().zip(["2: beta", "3: gamma", "Denied"]) {
+        assert_has(result, expected);
+    }
+    assert_eq!(world.git(&["status", "--porcelain"]), "");
 }

@@ -111,3 +111,25 @@ fn headless_questions_get_no_answer_and_do_not_wait() {
     assert!(!run.turns[0].tools.contains(&"question".to_owned()));
     assert_has(&run.results()[0], "Nobody is there");
 }
+
+#[test]
+fn a_fallback_that_is_down_too_ends_the_turn() {
+    let mut world = world!();
+    world.env.insert("LANYARD_RETRIES".into(), "0".into());
+    let variants = json!({"variants": {"high": {"reasoningEffort": "high"}}});
+    let settings = json!({
+        "fallback": "scripted/other",
+        "agent": {"build": {"variant": "high"}},
+        "provider": {"scripted": {"models": {"m": variants, "other": variants}}},
+    });
+    world.write(world.home.join(".config/opencode/lanyard.json"), settings.to_string());
+    let run = world.run((0..6).map(|_| fail(503, "down")));
+    assert_eq!((run.code, run.turns.len()), (1, 2));
+}
+
+#[test]
+fn a_model_that_is_stuck_is_not_paid_for_ever() {
+    let run = world!().run((0..40).map(|_| call("no_such_tool", json!({}))));
+    assert_eq!((run.code, run.turns.len()), (1, 20));
+    assert_has(&run.err, "repeated itself");
+}
