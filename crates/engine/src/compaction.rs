@@ -107,7 +107,8 @@ impl Turn<'_> {
         let answered =
             self.window.iter().rposition(|message| message.role == Role::Assistant).map_or(0, |last| last + 1);
         // An earlier prompt that was too long to send must not stand in the way for ever.
-        let mut start = answered + self.window[answered..].iter().rposition(|message| message.starts_turn()).unwrap_or(0);
+        let mut start =
+            answered + self.window[answered..].iter().rposition(|message| message.starts_turn()).unwrap_or(0);
         while start > 1
             && let Some(left) = budget.checked_sub(tokens::in_messages(&self.window[start - 1..start]))
         {

@@ -5,8 +5,8 @@ use std::path::Path;
 use futures::TryFutureExt;
 use lanyard_protocol::command::{Input, PromptOptions};
 use lanyard_protocol::{
-    AgentMode, Error, ErrorKind, Finish, Level, Message, MessageId, Part, Result, Role, ToolCall,
-    ToolStatus, ascending_id, now,
+    AgentMode, Error, ErrorKind, Finish, Level, Message, MessageId, Part, Result, Role, ToolCall, ToolStatus,
+    ascending_id, now,
 };
 use lanyard_tools::Output;
 use serde_json::{Value, json};
@@ -86,7 +86,8 @@ impl Turn<'_> {
 
     pub async fn mentions(&mut self, id: &MessageId, text: &str) -> Vec<Part> {
         let config = self.run.setup.config.clone();
-        let is_subagent = |name: &str| config.agents.iter().any(|agent| agent.name == name && agent.mode != AgentMode::Primary);
+        let is_subagent =
+            |name: &str| config.agents.iter().any(|agent| agent.name == name && agent.mode != AgentMode::Primary);
         let is_path = |name: &str| lanyard_tools::absolute(&config, name).exists();
         let mut parts = Vec::new();
         for name in mentioned_names(text, |name| is_subagent(name) || is_path(name)) {
@@ -118,7 +119,13 @@ impl Turn<'_> {
     }
 
     /// A call that a prompt needs. It passes the same gate as the model's calls.
-    pub async fn call_tool(&mut self, id: &MessageId, name: &str, input: Value, by_user: bool) -> Result<Output, Stopped> {
+    pub async fn call_tool(
+        &mut self,
+        id: &MessageId,
+        name: &str,
+        input: Value,
+        by_user: bool,
+    ) -> Result<Output, Stopped> {
         let frame = self.frame().await?;
         let mut call = Call::prepare(self.run, &frame, id, &pending_call(name, input)).await?;
         call.caller.by_user = by_user;

@@ -184,7 +184,9 @@ pub fn record_of(messages: &[Arc<Message>]) -> String {
         let speaker = if message.role == Role::User { "user" } else { "agent" };
         for part in &message.parts {
             let _ = match part {
-                Part::Text { text, .. } => writeln!(record, "[{speaker}]\n{}", shortened(text, MAX_RECORDED_WORDS_BYTES)),
+                Part::Text { text, .. } => {
+                    writeln!(record, "[{speaker}]\n{}", shortened(text, MAX_RECORDED_WORDS_BYTES))
+                }
                 Part::Compaction { summary, .. } => writeln!(record, "[notes on the earlier part]\n{summary}"),
                 Part::Note { text } => writeln!(record, "[note]\n{}", shortened(text, MAX_RECORDED_BYTES)),
                 Part::File(file) => writeln!(record, "[attached {}]", file.name),
@@ -206,9 +208,6 @@ fn shortened(text: &str, limit: usize) -> String {
     if text.len() <= limit {
         return text.into();
     }
-    let (head, tail) = (
-        text.floor_char_boundary(limit / 2),
-        text.ceil_char_boundary(text.len() - limit / 2),
-    );
+    let (head, tail) = (text.floor_char_boundary(limit / 2), text.ceil_char_boundary(text.len() - limit / 2));
     format!("{}\n[…]\n{}", &text[..head], &text[tail..])
 }

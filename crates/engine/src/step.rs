@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use lanyard_model::{Completion, Failure, Progress, Request};
 use lanyard_protocol::{
-    Error, ErrorKind, Event, Finish, Level, Message, Millis, ModelRef, Part, Result, Role, Status, ToolCall, ToolStatus, now,
+    Error, ErrorKind, Event, Finish, Level, Message, Millis, ModelRef, Part, Result, Role, Status, ToolCall,
+    ToolStatus, now,
 };
 use lanyard_tools::extensions::ChatParams;
 

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use lanyard_protocol::text::headline;
-use lanyard_protocol::{Error, ErrorKind, Finish, Level, Message, MessageId, Part, Price, Result, Role, ToolStatus, now};
+use lanyard_protocol::{
+    Error, ErrorKind, Finish, Level, Message, MessageId, Part, Price, Result, Role, ToolStatus, now,
+};
 
 use crate::compaction::Cause;
 use crate::custom::Borrowed;
@@ -203,7 +205,8 @@ struct Streak {
 impl Streak {
     fn add(&mut self, step: Arc<Message>) -> Result<()> {
         let repeats = self.last.as_ref().is_some_and(|last| {
-            let [before, now] = [last, &step].map(|step| step.calls().map(|call| (&call.name, &call.input, &call.output)));
+            let [before, now] =
+                [last, &step].map(|step| step.calls().map(|call| (&call.name, &call.input, &call.output)));
             before.eq(now)
         });
         let is_fruitless = step.calls().all(|call| call.status != ToolStatus::Completed);

@@ -2,8 +2,9 @@
 //! that it needs, and one provider's key.
 
 use std::ffi::{OsStr, OsString};
-use std::fs;
+use std::fs::{self, DirBuilder};
 use std::io::{self, IsTerminal, stdin, stdout};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use clap::{ArgMatches, CommandFactory};
@@ -74,7 +75,10 @@ impl Request {
         let stage = tempfile::Builder::new().prefix("lanyard-container-").tempdir().map_err(failed)?;
         let mut command = command(&container_engine()?, &config, &portable, stage.path()).map_err(failed)?;
         command.arg("--").arg(&self.image).args(self.inner_arguments(given.as_deref()));
-        wait(command, &self.image).await
+        let redirect = Some(config.place.root.join(".git/commondir")).filter(|path| !path.exists());
+        let exit = wait(command, &self.image).await;
+        redirect.iter().for_each(|path| set_aside_redirect(path));
+        exit
     }
 
     /// A folder that was given is where the container starts, so inside it is `.`.
@@ -139,24 +143,19 @@ fn command(engine: &Path, config: &Config, portable: &Portable, stage: &Path) ->
     // What the container stores is its own: it could otherwise give itself trust and grants on this machine.
     let (home, sessions) = (stage.join("home"), place.data.join("container"));
     fs::create_dir(&home)?;
-    write_private(&sessions.join("project"), place.root.as_os_str().as_encoded_bytes())?;
+    // Nothing is written in it from here: the container could have left a link under any name.
+    DirBuilder::new().recursive(true).mode(0o700).create(&sessions)?;
     let mut mounts = vec![
         (home.clone(), paths.home.clone(), ""),
         (place.root.clone(), place.root.clone(), ""),
         (sessions, place.data.clone(), ""),
     ];
-    // Git on this machine would run what these name.
-    let git = [".git/hooks", ".git/config"].map(|name| place.root.join(name));
-    let shown = git.iter().filter(|path| path.exists()).chain(&portable.texts);
-    mounts.extend(shown.map(|path| (path.clone(), path.clone(), ",readonly")));
+    mounts.extend(git_mounts(&place.root)?.into_iter().map(|(path, mode)| (path.clone(), path, mode)));
+    mounts.extend(portable.texts.iter().map(|path| (path.clone(), path.clone(), ",readonly")));
     for (index, (path, settings)) in portable.files.iter().enumerate() {
         let copy = stage.join(format!("config-{index}.json"));
         write_private(&copy, settings.to_string().as_bytes())?;
         mounts.push((copy, path.clone(), ",readonly"));
-    }
-    if place.root.join(".git").is_dir() {
-        // A mount cannot be renamed, so the protected files cannot be moved aside with their folder.
-        mounts.push((place.root.join(".git"), place.root.join(".git"), ""));
     }
     for (source, target, mode) in mounts {
         // The engine would make missing folders as root, and leave the home folder unwritable.
@@ -180,6 +179,33 @@ fn command(engine: &Path, config: &Config, portable: &Portable, stage: &Path) ->
     let extra = std::env::var("LANYARD_CONTAINER_ARGS").unwrap_or_default();
     command.args(shlex::split(&extra).ok_or_else(|| io::Error::other("LANYARD_CONTAINER_ARGS has an unclosed quote"))?);
     Ok(command)
+}
+
+/// Protects what git on this machine would take programs from. No link is mounted: the engine would
+/// follow it, and an earlier container may have made it.
+fn git_mounts(root: &Path) -> io::Result<Vec<(PathBuf, &'static str)>> {
+    let git = root.join(".git");
+    let Some(found) = git.symlink_metadata().ok().filter(|found| !found.is_symlink()) else { return Ok(Vec::new()) };
+    if !found.is_dir() {
+        return Ok(vec![(git, ",readonly")]);
+    }
+    let [hooks, config] = ["hooks", "config"].map(|name| git.join(name));
+    if !hooks.is_symlink() {
+        fs::create_dir_all(&hooks)?;
+    }
+    let protected = [hooks, config].into_iter().filter(|path| path.exists() && !path.is_symlink());
+    // A mount cannot be renamed, so the protected files cannot be moved aside with their folder.
+    Ok([(git, "")].into_iter().chain(protected.map(|path| (path, ",readonly"))).collect())
+}
+
+/// A mount cannot protect a name that does not exist, and this one gives git other hooks and config.
+fn set_aside_redirect(redirect: &Path) {
+    let aside = redirect.with_extension("set-aside");
+    match fs::rename(redirect, &aside) {
+        Ok(()) => print::note(&format!("The container redirected git. That file is now {}.", aside.display())),
+        Err(_) if redirect.symlink_metadata().is_err() => {}
+        Err(error) => print::note(&format!("Delete {} before you run git here: {error}.", redirect.display())),
+    }
 }
 
 const GIT_IDENTITY: [(&str, &str); 4] = [

@@ -33,6 +33,8 @@ impl Git {
             |why: &dyn std::fmt::Display| Error::new(ErrorKind::Storage, format!("git {} failed: {why}", arguments[0]));
         let mut command = Command::new("git");
         command.args(["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"]).args(arguments);
+        // Set when Lanyard is started by a git hook. Making a worktree would overwrite that index.
+        command.env_remove("GIT_INDEX_FILE").env_remove("GIT_DIR").env_remove("GIT_WORK_TREE");
         command.current_dir(&self.folder).envs(self.variables.iter().cloned());
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut child = child.map_err(|error| failed(&error))?;

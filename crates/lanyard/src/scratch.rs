@@ -16,6 +16,9 @@ use lanyard_protocol::{Error, ErrorKind, Result};
 use crate::git::Git;
 use crate::print;
 
+const GOVERNING: [&str; 7] =
+    ["opencode.json", "opencode.jsonc", "lanyard.json", "lanyard.jsonc", ".opencode", "AGENTS.md", "CLAUDE.md"];
+
 #[derive(clap::Args, Debug, Clone, Default)]
 pub struct WorktreeFlag {
     /// Work in a scratch git worktree, new or existing; `lanyard worktree` reviews it
@@ -34,6 +37,10 @@ impl WorktreeFlag {
             scratch.path.join(config.place.directory.strip_prefix(&config.place.root).unwrap_or(Path::new("")));
         if !scratch.record.exists() {
             scratch.create(&config, &inside)?;
+        }
+        if !scratch.path.exists() {
+            let message = format!("{} is gone. Forget it with: lanyard worktree drop {name}", scratch.path.display());
+            return Err(Error::new(ErrorKind::NotFound, message));
         }
         print::note(&format!(
             "Working in {}. Review it with: lanyard worktree diff {}",
@@ -102,10 +109,26 @@ impl Scratch {
         if !config.place.git || git.text(&["rev-parse", "--verify", "HEAD"]).is_err() {
             return Err(Error::new(ErrorKind::Invalid, "--worktree needs a git repository with at least one commit."));
         }
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.path).map_err(|error| self.fault(error))?;
-        git.text(&["worktree", "add", "--quiet", "--detach", &self.path.to_string_lossy(), "HEAD"])?;
+        let folder = self.path.parent().unwrap_or(&self.path);
+        DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(|error| self.fault(error))?;
+        fs::create_dir(&self.path).map_err(|error| match error.kind() {
+            io::ErrorKind::AlreadyExists => Error::new(
+                ErrorKind::Conflict,
+                format!(
+                    "{} is being made, or was left half made. Choose another name, or delete it with `git worktree remove --force`.",
+                    self.path.display()
+                ),
+            ),
+            _ => self.fault(error),
+        })?;
+        self.fill(config, inside).inspect_err(|_| _ = self.remove())
+    }
+
+    fn fill(&self, config: &Config, inside: &Path) -> Result<()> {
+        let git = Git::at(&self.root);
+        git.text(&["worktree", "add", "--quiet", "--force", "--detach", &self.path.to_string_lossy(), "HEAD"])?;
         for name in uncommitted(config, &git)? {
-            copy(&self.root.join(&name), &self.path.join(&name)).map_err(|error| self.fault(error))?;
+            copy(&name, &self.root, &self.path).map_err(|error| self.fault(error))?;
         }
         fs::create_dir_all(inside).map_err(|error| self.fault(error))?;
         self.set_base(&self.tree("HEAD")?)?;
@@ -164,6 +187,7 @@ impl Scratch {
             .with("GIT_WORK_TREE", &self.path)
             .with("GIT_INDEX_FILE", folder.path().join("index"));
         git.text(&["read-tree", start])?;
+        open_inner_repositories(&git)?;
         git.text(&["add", "--all"])?;
         git.text(&["write-tree"])
     }
@@ -187,38 +211,70 @@ fn records(config: &Config) -> PathBuf {
     config.place.data.join("worktrees")
 }
 
-/// What differs from HEAD, and config that git ignores, whose rules must come along. Files that the
-/// rules keep from the agent, such as `.env`, stay behind.
+/// Git takes a folder with a `.git` of its own for a submodule and leaves its files out, unless the
+/// index already has something in it. These entries are for files that do not exist, so `add` drops them.
+fn open_inner_repositories(git: &Git) -> Result<()> {
+    loop {
+        let untracked = git.bytes(&["ls-files", "-z", "--others", "--exclude-standard"], &[])?;
+        let folders: Vec<&[u8]> = untracked.split(|&byte| byte == 0).filter(|name| name.ends_with(b"/")).collect();
+        if folders.is_empty() {
+            return Ok(());
+        }
+        let entry = format!("100644 {}\t", git.text(&["hash-object", "-w", "--stdin"])?);
+        let entries = folders.iter().map(|&folder| [entry.as_bytes(), folder, b".lanyard-absent\0"].concat());
+        let before = git.bytes(&["ls-files", "-z"], &[])?.len();
+        git.bytes(&["update-index", "-z", "--index-info"], &entries.collect::<Vec<_>>().concat())?;
+        // Git passes over a name that it cannot store, and `add` then says which.
+        if git.bytes(&["ls-files", "-z"], &[])?.len() == before {
+            return Ok(());
+        }
+    }
+}
+
+/// What differs from HEAD, and all config, whose rules must come along even if git ignores it. Files
+/// that the rules keep from the agent, such as `.env`, stay behind.
 fn uncommitted(config: &Config, git: &Git) -> Result<Vec<PathBuf>> {
     let place = &config.place;
     let folders = place.directory.ancestors().take_while(|folder| folder.starts_with(&place.root));
-    let governing = folders
-        .flat_map(|folder| ["opencode.json*", "lanyard.json*", ".opencode", "AGENTS.md"].map(|name| folder.join(name)));
+    let governing = folders.flat_map(|folder| GOVERNING.map(|name| folder.join(name)));
     let governing: Vec<String> = governing.map(|path| path.to_string_lossy().into_owned()).collect();
-    let mut ignored = vec!["ls-files", "-z", "--others", "--"];
-    ignored.extend(governing.iter().map(String::as_str));
+    let mut settings = vec!["--literal-pathspecs", "ls-files", "-z", "--cached", "--others", "--"];
+    settings.extend(governing.iter().map(String::as_str));
     let policy = config.policy(config.agent(&config.default_agent)?);
     let mut names = Vec::new();
     for arguments in [
         &["diff-index", "-z", "--name-only", "HEAD"][..],
         &["ls-files", "-z", "--others", "--exclude-standard"],
-        &ignored,
+        &settings,
     ] {
         let listed = git.bytes(arguments, &[])?;
         let listed = listed
             .split(|&byte| byte == 0)
             .filter(|name| !name.is_empty())
             .map(|name| PathBuf::from(OsStr::from_bytes(name)));
-        names.extend(listed.filter(|name| arguments == ignored || policy.may_read(&place.root.join(name))));
+        names.extend(listed.filter(|name| arguments == settings || policy.may_read(&place.root.join(name))));
     }
     Ok(names)
 }
 
-fn copy(from: &Path, to: &Path) -> io::Result<()> {
-    if to.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
-        fs::remove_file(to)?;
+fn copy(name: &Path, root: &Path, scratch: &Path) -> io::Result<()> {
+    let (from, to) = (root.join(name), scratch.join(name));
+    let file = from.symlink_metadata().ok().filter(|found| !found.is_dir());
+    // Below a link, `to` may be one of the user's own files.
+    if to.ancestors().skip(1).take_while(|folder| *folder != scratch).any(Path::is_symlink) {
+        return Ok(());
     }
-    let Some(found) = from.symlink_metadata().ok().filter(|found| !found.is_dir()) else { return Ok(()) };
+    match to.symlink_metadata() {
+        Ok(found) if !found.is_dir() => fs::remove_file(&to)?,
+        Ok(_) if file.is_some() => fs::remove_dir_all(&to)?,
+        _ => {}
+    }
+    let Some(file) = file else { return Ok(()) };
     to.parent().map_or(Ok(()), fs::create_dir_all)?;
-    if found.is_symlink() { symlink(fs::read_link(from)?, to) } else { fs::copy(from, to).map(drop) }
+    if !file.is_symlink() {
+        return fs::copy(from, to).map(drop);
+    }
+    // From here a relative link out of the project would lead nowhere, and rules behind it would be lost.
+    let outside = from.canonicalize().ok().filter(|target| !target.starts_with(root));
+    symlink(outside.map_or_else(|| fs::read_link(&from), Ok)?, to)
 }

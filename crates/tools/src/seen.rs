@@ -88,8 +88,7 @@ impl Seen {
 
     /// Starts again from the records of the calls that the model is still sent.
     pub fn restore<'a>(&self, records: impl Iterator<Item = &'a (String, String)>) {
-        let sights =
-            records.filter_map(|(path, hash)| Some((path.into(), Sight::whole(hash.parse().ok()?))));
+        let sights = records.filter_map(|(path, hash)| Some((path.into(), Sight::whole(hash.parse().ok()?))));
         *self.0.lock() = sights.collect();
     }
 }

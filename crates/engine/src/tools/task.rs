@@ -170,7 +170,8 @@ impl Delegation {
         let last =
             engine.store()?.messages(&session.id, None, Some(1))?.pop().filter(|last| last.role == Role::Assistant);
         let answer = last.as_ref().map(|last| last.text()).unwrap_or_default();
-        let ended_by = last.as_ref().and_then(|last| last.calls().max_by_key(|call| call.status == ToolStatus::Refused));
+        let ended_by =
+            last.as_ref().and_then(|last| last.calls().max_by_key(|call| call.status == ToolStatus::Refused));
         let unfinished = ended_by.map(|call| call.output.as_str());
         let problem = match (outcome, unfinished) {
             (Outcome::Failed { error }, _) => format!("The subagent failed. {error}\n"),

@@ -171,7 +171,8 @@ impl Page {
         while line - self.skip.min(line) < self.lines && text.len() < self.bytes && !reader.fill_buf()?.is_empty() {
             bytes.clear();
             (&mut reader).take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut bytes)?;
-            let is_whole = bytes.ends_with(b"\n") || matches!(reader.fill_buf()?, [] | [b'\n', ..] | [b'\r', b'\n', ..]);
+            let is_whole =
+                bytes.ends_with(b"\n") || matches!(reader.fill_buf()?, [] | [b'\n', ..] | [b'\r', b'\n', ..]);
             let rest = if bytes.ends_with(b"\n") { 0 } else { reader.skip_until(b'\n')? };
             let content = String::from_utf8_lossy(&bytes);
             text.extend([&label(line + 1), content.lines().next().unwrap_or_default()]);

@@ -7,10 +7,12 @@ use std::path::{Path, PathBuf};
 
 use futures::StreamExt;
 use lanyard_protocol::command::{
-    CreateSession, DeleteSession, Describe, ForkSession, History, Input, Interrupt, ListSessions, Prompt, PromptOptions, SessionChanges,
-    SessionFilter, SessionOptions, ShowLog, UpdateSession,
+    CreateSession, DeleteSession, Describe, ForkSession, History, Input, Interrupt, ListSessions, Prompt,
+    PromptOptions, SessionChanges, SessionFilter, SessionOptions, ShowLog, UpdateSession,
 };
-use lanyard_protocol::{Answerer, Budget, Client, Error, ErrorKind, Event, Millis, ModelRef, Outcome, Project, Result, Rung, SessionId, now};
+use lanyard_protocol::{
+    Answerer, Budget, Client, Error, ErrorKind, Event, Millis, ModelRef, Outcome, Project, Result, Rung, SessionId, now,
+};
 
 use self::report::Report;
 use super::attach::LoginFlags;
@@ -151,7 +153,9 @@ async fn converse(client: &Client, project: Project, prompt: Prompt, args: &Args
         }
     };
     match outcome {
-        Outcome::Done if args.strict && (report.refusals > 0 || logs_refusal(client, &session, began).await?) => Ok(Exit::Refused),
+        Outcome::Done if args.strict && (report.refusals > 0 || logs_refusal(client, &session, began).await?) => {
+            Ok(Exit::Refused)
+        }
         Outcome::Done => Ok(Exit::Success),
         Outcome::Interrupted => {
             print::note(&format!("Interrupted. Continue with: lanyard run --session {session}"));

@@ -118,7 +118,8 @@ async fn a_rejection_takes_the_sessions_other_asks_along_and_no_one_elses() {
     let world = asking_world();
     let mut person = Person::at(&world).await;
     let twice = world.create("a1", "x").and(world.create("a2", "x")).and(world.look("README.md"));
-    let marker = world.script([world.delegate("general", [twice]).and(world.delegate("general", [world.create("b", "x")]))]);
+    let marker =
+        world.script([world.delegate("general", [twice]).and(world.delegate("general", [world.create("b", "x")]))]);
     person.send(&marker).await;
     let mut asks = [person.ask().await, person.ask().await, person.ask().await];
     asks.sort_by_key(|ask| ask.title.clone());
@@ -189,7 +190,9 @@ async fn own_rules_are_given_by_a_yes_to_the_agent_that_asked() {
     world.user_config(json!({"agent": {"writer": writer, "reader": reader}}));
     let job = |name: &str| [world.delegate("writer", [world.create(name, "x")])];
     let mut person = Person::at(&world).await;
-    for (name, meanwhile, choice) in [("own", "plan", Some(1)), ("dismissed", "plan", None), ("switched", "reader", Some(1))] {
+    for (name, meanwhile, choice) in
+        [("own", "plan", Some(1)), ("dismissed", "plan", None), ("switched", "reader", Some(1))]
+    {
         person.switch_to("plan").await;
         person.send(&world.script(job(name))).await;
         let form = person.form().await;
@@ -199,7 +202,10 @@ async fn own_rules_are_given_by_a_yes_to_the_agent_that_asked() {
         person.ending().await;
     }
     world.run_with(&["--agent", "plan", "--auto"], job("headless"));
-    assert_eq!(["own", "dismissed", "switched", "headless"].map(|name| world.exists(name)), [true, false, false, false]);
+    assert_eq!(
+        ["own", "dismissed", "switched", "headless"].map(|name| world.exists(name)),
+        [true, false, false, false]
+    );
 }
 
 #[tokio::test]

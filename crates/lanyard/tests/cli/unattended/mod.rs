@@ -1,5 +1,8 @@
 //! Scratch worktrees and containers.
 
+use std::fs;
+use std::os::unix::fs::symlink;
+
 use lanyard_testkit::model::bash;
 use lanyard_testkit::{assert_has, assert_lacks, world};
 use serde_json::json;
@@ -57,6 +60,63 @@ fn rules_that_git_ignores_come_along() {
     let marker = world.script([bash("touch x")]);
     let run = world.lanyard(&["run", "--worktree", &format!("do {marker}")]);
     assert_has(&run.err, "Denied");
+}
+
+#[test]
+fn rules_behind_a_link_out_of_the_project_come_along() {
+    let world = world!();
+    world.write(world.outside.join("rules.json"), json!({"permission": {"bash": {"touch *": "deny"}}}).to_string());
+    symlink("../outside/rules.json", world.path("opencode.json")).unwrap();
+    world.commit();
+    assert_has(&world.run_with(&["--worktree=w"], [bash("touch x")]).err, "Denied");
+}
+
+#[test]
+fn a_repository_that_the_agent_starts_is_applied_as_files() {
+    let mut world = world!();
+    world.env.insert("LANYARD_DISPOSABLE".into(), "1".into());
+    let work = "git init -q app; echo a > app/a; git -C app add a; git -C app commit -qm a; git init -q app/in; echo b > app/in/b";
+    world.run_with(&["--worktree", "--rung", "free"], [bash(work)]);
+    assert_eq!(world.lanyard(&["worktree", "apply"]).code, 0);
+    assert_eq!([world.read("app/a"), world.read("app/in/b")], ["a\n", "b\n"]);
+}
+
+#[test]
+fn a_worktree_leaves_the_index_alone_and_attaches_its_own_files() {
+    let mut world = world!();
+    fs::remove_dir_all(world.path("src")).unwrap();
+    world.write("src", "now a file\n");
+    world.git(&["add", "-A"]);
+    let staged = world.git(&["status", "--porcelain"]);
+    // As in a git hook.
+    world.env.insert("GIT_INDEX_FILE".into(), world.path(".git/index").display().to_string());
+    world.run_with(&["--worktree=w", "--rung", "fenced", "-f", "src"], []);
+    assert_has(&world.sent(), "/w/src:\\n1: now a file");
+    assert_eq!(world.git(&["status", "--porcelain"]), staged);
+}
+
+#[test]
+fn what_a_container_leaves_behind_does_not_reach_this_machine() {
+    let mut world = world!();
+    let mine = world.write(world.outside.join("mine.txt"), "mine\n");
+    // Stands in for the engine, and does what a container could do in the folders that it is given.
+    let script = r#"#!/bin/bash
+printf '%s\n' "$@"
+for word; do case $word in */container\",*) IFS='="' read -ra f <<< "$word"; ln -sf "$MINE" "${f[4]}/project";; esac; done
+echo elsewhere > .git/commondir
+"#;
+    world.install("podman", script);
+    world.env.insert("MINE".into(), mine.display().to_string());
+    fs::remove_dir_all(world.path(".git/hooks")).unwrap();
+    for _ in 0..2 {
+        assert_has(&world.lanyard(&["run", "--container", "hello"]).out, ".git/hooks\",readonly");
+    }
+    assert_eq!(world.read(mine), "mine\n");
+    assert!(!world.exists(".git/commondir") && world.exists(".git/commondir.set-aside"));
+
+    fs::remove_dir(world.path(".git/hooks")).unwrap();
+    symlink(&world.outside, world.path(".git/hooks")).unwrap();
+    assert_lacks(&world.lanyard(&["run", "--container", "hello"]).out, ".git/hooks");
 }
 
 #[test]
