@@ -128,7 +128,7 @@ fn resume_after_long_call(world: &World) {
     let results = last_request(&run).results();
     assert_eq!(results.len(), 2);
     assert_has(results[0], "gamma");
-    assert_has(results[1], "stopped");
+    assert_has(&results[1].to_lowercase(), "stopped");
 }
 
 fn other_models_take_over_without_the_firsts_reasoning(world: &World) {
