@@ -36,15 +36,9 @@ impl Journal {
             }
             let before = Self::version(snapshots, old.zip(expected))?;
             let content = snapshots.store(bytes).map_err(unrecorded)?;
-            let like = before.unwrap_or(Version {
-                kind: Kind::File,
-                mode: 0o644,
-                size: 0,
-                modified: 0,
-                shared: None,
-                content,
-            });
-            let after = Version { size: bytes.len() as u64, modified: disk::now(), content, ..like };
+            let size = bytes.len() as u64;
+            let after =
+                before.map_or(Version::planned(Kind::File, size, content), |old| Version { size, content, ..old });
 
             let slot = Slot::open(path, Some(touched))?;
             let made = touched.iter().map(|folder| {

@@ -136,15 +136,21 @@ impl Snapshots {
             for version in [&mut change.before, &mut change.after].into_iter().flatten() {
                 if matches!(version.content, Content::Git(_)) && footprint(version.size) <= room {
                     room -= footprint(version.size);
-                    version.content = match self.read(&change.path, version) {
-                        Ok(bytes) => self.blobs.put(&bytes).map_or(version.content, Content::Stored),
-                        Err(gap) => Content::Missing(gap),
-                    };
+                    self.copy_out_of_git(&change.path, version);
                 }
             }
             changes.extend((!change.is_empty()).then_some(change));
         }
         changes
+    }
+
+    pub(crate) fn copy_out_of_git(&mut self, path: &Path, version: &mut Version) {
+        if let Content::Git(_) = version.content {
+            version.content = match self.read(path, version) {
+                Ok(bytes) => self.blobs.put(&bytes).map_or(version.content, Content::Stored),
+                Err(gap) => Content::Missing(gap),
+            };
+        }
     }
 
     /// The bytes of `version`, a state of `path`.
@@ -178,9 +184,7 @@ impl Snapshots {
         let bytes = self.read(path, version).map_err(|gap| io::Error::other(gap.reason()))?;
         let slot = Slot::open(path, Some(&mut Vec::new()))?;
         match (old, version.kind) {
-            (Some(old @ Stamp { kind: Kind::File, .. }), Kind::File)
-                if old.linked && version.shared == Some(old.inode) =>
-            {
+            (Some(old @ Stamp { kind: Kind::File, .. }), Kind::File) if version.is_shared_with(&old) => {
                 return slot.overwrite(&old, &bytes, version.mode);
             }
             (Some(old @ Stamp { kind: Kind::File, .. }), Kind::File) => {
@@ -229,4 +233,37 @@ impl Change {
 
 fn is_excluded(change: &Change) -> bool {
     [change.before, change.after].iter().flatten().all(|version| version.gap() == Some(Gap::Excluded))
+}
+
+#[cfg(test)]
+mod tests {
+    use lanyard_protocol::OnConflict;
+
+    use super::*;
+    use crate::{Direction, Reversal, Worktree};
+
+    #[test]
+    fn the_oldest_snapshots_give_way_to_the_quota() {
+        const QUOTA: u64 = 10 * 4096;
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        let options = Options { data: root.join("data"), root, snapshots: true, ..Options::default() };
+        let (worktree, session, file) = (Worktree::new(options.clone()), "session".into(), options.root.join("file"));
+        *worktree.snapshots.lock() = Snapshots::new(&options, QUOTA);
+
+        let turns: Vec<Vec<MessageId>> = (0..30).map(|_| vec![MessageId::generate()]).collect();
+        std::fs::write(&file, [0]).unwrap();
+        for (old, turn) in (0..).zip(&turns) {
+            worktree.journal(&session, &turn[0]).write(&file, Some(&[old]), &[old + 1]).unwrap();
+            assert!(options.data.join("snapshots/blobs").read_dir().unwrap().count() as u64 * 4096 <= QUOTA);
+        }
+        let undo = |turns| {
+            let (direction, on_conflict) = (Direction::Undo, OnConflict::Stop);
+            let report =
+                worktree.reverse(&Reversal { session: &session, turns, direction, preview: false, on_conflict });
+            (report.unwrap().notes.concat(), std::fs::read(&file).unwrap()[0])
+        };
+        assert_eq!(undo(&turns[27..]), (String::new(), 27));
+        assert_eq!(undo(&turns[..27]), ("Not restored: file (the snapshot is no longer there).".into(), 27));
+    }
 }

@@ -10,11 +10,11 @@ pub(crate) struct Version {
     pub kind: Kind,
     pub mode: u32,
     pub size: u64,
-    /// Only tells apart versions whose content was not kept.
     pub modified: i64,
-    /// The inode of a file with further hard links, which is restored in place.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub shared: Option<u64>,
+    pub inode: u64,
+    /// It has further hard links.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub linked: bool,
     pub content: Content,
 }
 
@@ -59,8 +59,19 @@ impl Gap {
 
 impl Version {
     pub(crate) fn new(stamp: &Stamp, content: Content) -> Self {
-        let shared = stamp.linked.then_some(stamp.inode);
-        Self { kind: stamp.kind, mode: stamp.mode, size: stamp.size, modified: stamp.modified, shared, content }
+        let Stamp { kind, mode, size, modified, inode, linked, .. } = *stamp;
+        Self { kind, mode, size, modified, inode, linked, content }
+    }
+
+    /// A version of a path that is yet to be written.
+    pub(crate) fn planned(kind: Kind, size: u64, content: Content) -> Self {
+        let mode = if kind == Kind::Folder { 0o755 } else { 0o644 };
+        Self { kind, mode, size, modified: 0, inode: 0, linked: false, content }
+    }
+
+    /// Whether it is a state of the hard-linked file that `stamp` describes, and so is restored in place.
+    pub(crate) fn is_shared_with(&self, stamp: &Stamp) -> bool {
+        self.linked && stamp.linked && self.inode == stamp.inode
     }
 
     pub(crate) fn gap(&self) -> Option<Gap> {
@@ -71,13 +82,15 @@ impl Version {
     }
 }
 
-/// Whether two states hold the same, whatever their modes. `None` is an absent file.
+/// Whether two states are known to hold the same, whatever their modes. `None` is an absent file.
 pub(crate) fn is_same(a: Option<Version>, b: Option<Version>) -> bool {
     let (Some(a), Some(b)) = (a, b) else { return a.is_none() && b.is_none() };
     match (a.content, b.content) {
         _ if a.kind != b.kind => false,
         _ if a.kind == Kind::Folder => true,
-        (Content::Stored(a), Content::Stored(b)) | (Content::Git(a), Content::Git(b)) => a == b,
-        _ => (a.size, a.modified) == (b.size, b.modified),
+        (Content::Missing(_), _) | (_, Content::Missing(_)) => {
+            (a.inode, a.size, a.modified) == (b.inode, b.size, b.modified)
+        }
+        (a, b) => a == b,
     }
 }

@@ -44,7 +44,7 @@ impl Plan {
         for (path, step) in &self.moves {
             let Some(wanted) = step.wanted else { continue };
             // Restoring one name of a hard-linked file has restored the others.
-            if step.stamp.is_some_and(|old| wanted.shared == Some(old.inode) && !rewritten.insert(old.inode)) {
+            if step.stamp.is_some_and(|old| wanted.is_shared_with(&old) && !rewritten.insert(old.inode)) {
                 continue;
             }
             snapshots.put(path, step.stamp, &writable(wanted)).map_err(|error| failed(path, error))?;

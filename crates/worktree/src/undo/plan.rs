@@ -9,7 +9,7 @@ use lanyard_protocol::OnConflict;
 
 use super::{Direction, Reversal, by_turn};
 use crate::disk::{Kind, Stamp};
-use crate::snapshot::{Cause, Change, Gap, Record, Snapshots, Version, is_same};
+use crate::snapshot::{Cause, Change, Content, Gap, Record, Snapshots, Version, is_same};
 
 pub(super) struct Plan {
     pub moves: BTreeMap<PathBuf, Move>,
@@ -55,7 +55,15 @@ impl Plan {
             turns.reverse();
             plan.notes = notes_of(turns.iter().flat_map(|(_, records)| records));
         }
-        for (turn, records) in turns {
+        for (turn, mut records) in turns {
+            // What is on disk can only be compared with a version that is stored the same way.
+            for Change { path, before, after } in records.iter_mut().flat_map(|record| &mut record.changes) {
+                for version in [before, after].into_iter().flatten() {
+                    if matches!(version.content, Content::Git(_)) && Stamp::at(path).is_some() {
+                        snapshots.copy_out_of_git(path, version);
+                    }
+                }
+            }
             for (path, effect) in effects(records) {
                 let step = match plan.moves.entry(path) {
                     Entry::Occupied(known) => known.into_mut(),
@@ -69,6 +77,7 @@ impl Plan {
         }
         plan.leave_out_what_was_not_kept(snapshots);
         plan.settle_conflicts(request.on_conflict);
+        plan.add_missing_folders(request.direction);
         Ok(plan)
     }
 
@@ -113,6 +122,21 @@ impl Plan {
         }
     }
 
+    /// A folder that has to be made for a file's sake is a move too, so that the way back removes it.
+    fn add_missing_folders(&mut self, direction: Direction) {
+        let wanted = self.moves.iter().filter(|(_, step)| step.wanted.is_some() && step.found.is_none());
+        let mut needs: Vec<_> = wanted.filter_map(|(path, step)| Some((path.clone(), step.legs.first()?.0))).collect();
+        // The folder goes with the turn that needs it first, which on the way back needs it last.
+        needs.sort_by_key(|(_, turn)| if direction == Direction::Undo { usize::MAX - turn } else { *turn });
+        let made = Some(Version::planned(Kind::Folder, 0, Content::None));
+        for (path, turn) in needs {
+            for folder in path.ancestors().skip(1).take_while(|folder| Stamp::at(folder).is_none()) {
+                let making = || Move { wanted: made, legs: vec![(turn, None, made)], ..Move::default() };
+                self.moves.entry(folder.to_owned()).or_insert_with(making);
+            }
+        }
+    }
+
     /// Whether something that the plan does not own is in the way. Not even overwriting removes that.
     fn is_blocked(&self, path: &Path) -> bool {
         let Some(step) = self.moves.get(path).filter(|step| !step.is_done()) else { return false };
@@ -121,7 +145,7 @@ impl Plan {
         let mut above: Vec<&Path> = path.ancestors().skip(1).collect();
         while let Some(folder) = above.pop() {
             match (self.moves.get(folder), Stamp::at(folder)) {
-                (Some(parent), _) if parent.wanted.is_some() && !is_folder(parent.wanted) => return true,
+                (Some(parent), _) if !is_folder(parent.wanted.or(parent.found)) => return true,
                 // All below is made afresh.
                 (Some(parent), _) if !is_folder(parent.found) => break,
                 (None, Some(stamp)) if stamp.kind != Kind::Folder => return true,

@@ -95,6 +95,11 @@ fn the_repository_is_never_changed_and_runs_nothing() {
 }
 
 #[test]
+fn files_of_one_size_and_time_are_told_apart() {
+    check_round_trip(&mut committed("git init -q; echo c > c; touch -r d/b c", ""), "mv c d/b");
+}
+
+#[test]
 fn a_commit_is_mentioned() {
     for size in SIZES {
         let mut project = Project::new(size, "git init -q; echo a > a; commit");

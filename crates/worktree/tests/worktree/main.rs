@@ -1,5 +1,5 @@
 //! The worktree against real files, a real shell and real git.
-#![allow(clippy::unwrap_used)]
+#![allow(clippy::print_stdout, clippy::unwrap_used)]
 
 mod git;
 mod index;

@@ -13,7 +13,9 @@ const PATHS: [&str; 9] = ["a", "b", "c", "d", "d/a", "d/e", "d/e/a", "x", "x/loc
 
 #[test]
 fn undo_and_redo_are_exact_and_lose_nothing_of_the_users() {
-    for seed in 0..std::env::var("LANYARD_TEST_SEEDS").map_or(40, |seeds| seeds.parse().unwrap()) {
+    let seeds = std::env::var("LANYARD_TEST_SEEDS").map_or(30, |seeds| seeds.parse().unwrap());
+    // The listed seeds restore a file whose folder the user has removed or replaced.
+    for seed in (0..seeds).chain([66, 175, 231, 551, 651, 817]) {
         println!("seed {seed}");
         let files = "mkdir -p d/e; echo '*.db' > .gitignore; for name in a b d/a d/e/a; do echo $name > $name; done";
         let git = if seed % 4 < 2 { "git init -q; commit" } else { "" };
@@ -56,6 +58,7 @@ impl Play {
         self.untouched.truncate(self.project.done);
         self.untouched.push(Some(self.project.picture()));
         self.project.new_turn();
+        println!("turn {}", self.project.done);
     }
 
     fn edit(&mut self) {
@@ -66,13 +69,20 @@ impl Play {
             Some(old) if self.rng.u8(..4) == 0 => journal.remove(&path, &old),
             old => journal.write(&path, old.as_deref(), text.as_bytes()),
         };
+        println!("{text}: {:?} {result:?}", path.strip_prefix(&self.project.root));
         assert_eq!(result.is_ok(), self.project.picture() != before, "{result:?}");
     }
 
     /// Many of these fail, for what is or is not there, which is as good a change as any.
     fn change(&mut self, author: &str) {
         let (path, other, text) = (self.path(), self.path(), self.text(author));
-        let _ = match self.rng.u8(..10) {
+        let kind = self.rng.u8(..10);
+        println!(
+            "{text}: change {kind} of {:?}, {:?}",
+            path.strip_prefix(&self.project.root),
+            other.strip_prefix(&self.project.root)
+        );
+        let _ = match kind {
             0..4 if !path.is_symlink() => fs::write(path, text),
             0..5 => fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)),
             5 | 6 => fs::rename(path, other),
@@ -87,6 +97,7 @@ impl Play {
         let on_conflict = [OnConflict::Stop, OnConflict::Skip, OnConflict::Overwrite][self.rng.usize(..3)];
         let before = self.project.picture();
         let report = self.project.go_to(point, on_conflict);
+        println!("undo from {done} to {point}, {on_conflict:?}: {:?}", report.conflicts);
         let after = self.project.picture();
         if let Some(expected) = &self.untouched[point] {
             assert_eq!((&after, &report.conflicts), (expected, &Vec::new()));
@@ -103,6 +114,7 @@ impl Play {
             while self.project.done < done {
                 let next = self.rng.usize(self.project.done + 1..=done);
                 let report = self.project.go_to(next, OnConflict::Skip);
+                println!("redo to {next}: {:?}", report.conflicts);
                 assert!(next < done || report.conflicts.is_empty(), "{report:?}");
             }
             assert_eq!(self.project.picture(), before);

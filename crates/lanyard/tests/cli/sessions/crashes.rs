@@ -85,11 +85,12 @@ fn a_second_writer_is_told_and_may_fork() {
     assert_has(&second.err, "--fork");
     let id = &session_ids(&w)[0];
     assert_eq!([w.lanyard(&["session", "undo"]).code, w.lanyard(&["session", "delete", id]).code], [6, 6]);
-    assert_has(&w.run_with(&["-c", "--fork"], []).turns[0].results()[0], "first");
+    assert_has(w.run_with(&["-c", "--fork"], []).turns[0].results()[0], "first");
 }
 
 /// Runs `script` with a 3 MB disk of its own at `disk`, or returns `None` where that cannot be had.
 /// In it, `lanyard` prints its exit code, and `fill` takes the last byte of room.
+#[allow(clippy::print_stderr)]
 fn on_small_disk(w: &World, script: &str) -> Option<String> {
     std::fs::create_dir(w.root.join("disk")).unwrap();
     let run = |script: &str| {
@@ -140,5 +141,5 @@ fn a_full_disk_leaves_sessions_whole() {
     let exits: Vec<&str> = output.lines().filter_map(|line| line.strip_prefix("exit ")).collect();
     assert_eq!(exits, ["0", "1", "1", "0"], "{output}");
     assert!(output.matches("Free some space").count() >= 2, "{output}");
-    assert_has(&w.model.turns(&last)[0].results()[0], "saved");
+    assert_has(w.model.turns(&last)[0].results()[0], "saved");
 }

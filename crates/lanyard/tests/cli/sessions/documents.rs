@@ -28,7 +28,7 @@ fn an_export_continues_elsewhere_with_what_is_there() {
     let warnings = succeed(&elsewhere, "import export.json").err;
     assert!(warnings.contains("`special`") && warnings.contains("absent/m"), "{warnings}");
     assert_eq!(session_ids(&elsewhere), session_ids(&w));
-    assert_has(&elsewhere.run_with(&["-c"], []).turns[0].results()[0], "remembered");
+    assert_has(elsewhere.run_with(&["-c"], []).turns[0].results()[0], "remembered");
 
     assert_has(&succeed(&elsewhere, "import export.json").err, "new id");
     assert_eq!(session_ids(&elsewhere).len(), 2);
