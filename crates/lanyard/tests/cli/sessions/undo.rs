@@ -82,7 +82,7 @@ fn going_back_hides_turns_and_going_on_drops_them() {
     w.run_with(&["-c"], [bash("echo 3 > n"), say("THREE")]);
 
     let report = succeed(&w, "session undo --from 2 --format json").json();
-    assert_eq!((report["prompt"].as_str(), w.read("n")), (second.turns[0].user_texts().last().copied(), "1\n".into()));
+    assert_eq!((report["prompt"].as_str(), w.read("n")), (second.turns[0].user_texts().last(), "1\n".into()));
     assert_eq!(succeed(&w, "session turns").out.matches("(undone)").count(), 2);
     succeed(&w, "session redo");
     assert_eq!(w.read("n"), "2\n");
