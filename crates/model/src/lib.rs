@@ -26,6 +26,13 @@ pub use http::{client_for, http_client, http_client_builder};
 pub use model::{Completion, Failure, Model, Progress, Request};
 pub use models::{Models, Setup};
 
+/// The pure steps from a reply's bytes to its parts, for fuzzing them without a server.
+pub mod decoding {
+    pub use crate::codec::{Draft, Protocol, Reader, Written};
+    pub use crate::fault::Cause;
+    pub use crate::repair::parts;
+}
+
 /// An environment variable that is set and not empty.
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())

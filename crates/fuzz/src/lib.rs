@@ -1,0 +1,35 @@
+//! Properties of Lanyard's own parsers that hold for any input. `scripts/fuzz.sh` looks for inputs
+//! that break them, and `cargo test` runs those in `seeds/`.
+
+mod targets;
+
+// These are private to their crates, and need little of them.
+#[allow(dead_code)]
+#[path = "../../tools/src/files/document.rs"]
+mod document;
+#[allow(dead_code)]
+#[path = "../../config/src/files.rs"]
+mod files;
+#[allow(dead_code)]
+#[path = "../../tools/src/files/matching.rs"]
+mod matching;
+#[allow(dead_code)]
+#[path = "../../tools/src/files/patch_syntax.rs"]
+mod patch_syntax;
+#[allow(dead_code, unused_imports)]
+#[path = "../../config/src/syntax/mod.rs"]
+mod syntax;
+#[allow(dead_code)]
+#[path = "../../policy/src/wildcard.rs"]
+mod wildcard;
+
+/// Panics if the input breaks a property.
+pub type Checker = fn(&[u8]);
+
+pub const TARGETS: [(&str, Checker); 5] = [
+    ("edit", targets::edit::check),
+    ("frontmatter", targets::frontmatter::check),
+    ("shell", targets::shell::check),
+    ("stream", targets::stream::check),
+    ("wildcard", targets::wildcard::check),
+];

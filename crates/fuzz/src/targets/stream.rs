@@ -1,0 +1,75 @@
+//! Input: a digit that picks the protocol, then a model's reply. For Converse each line of JSON is
+//! put into a frame, since no mutation would get the checksums right.
+
+use std::collections::HashSet;
+
+use lanyard_model::decoding::{Cause, Draft, Protocol, Reader, Written, parts};
+use lanyard_model::{Progress, Request};
+use lanyard_protocol::{Finish, Part, ToolSpec, ToolStatus, Usage};
+use lanyard_testkit::model::event_stream_frame;
+use serde_json::{Value, json};
+
+const PROTOCOLS: [Protocol; 5] =
+    [Protocol::Chat, Protocol::Responses, Protocol::Messages, Protocol::Gemini, Protocol::Converse];
+
+#[derive(Debug, PartialEq)]
+struct Reply {
+    blocks: Vec<Written>,
+    finish: Finish,
+    usage: Usage,
+    shown: String,
+}
+
+pub fn check(input: &[u8]) {
+    let Some((choice, body)) = input.split_first() else { return };
+    let protocol = PROTOCOLS[usize::from(choice.wrapping_sub(b'0')) % PROTOCOLS.len()];
+    let bytes = if protocol == Protocol::Converse { framed(body) } else { body.to_vec() };
+    let whole = decode(protocol, &bytes, usize::MAX);
+    assert_eq!(whole, decode(protocol, &bytes, 1 + bytes.len() % 13), "how the bytes are split matters");
+    if let Ok(reply) = whole {
+        assert!(reply.usage.prompt() >= reply.usage.input);
+        check_repair(reply);
+    }
+}
+
+fn framed(body: &[u8]) -> Vec<u8> {
+    let is_event = |event: &Value| event.as_object().is_some_and(|fields| !fields.is_empty());
+    let frame = |line: &[u8]| match serde_json::from_slice(line).ok().filter(is_event) {
+        Some(event) => event_stream_frame(&event),
+        None => line.to_vec(),
+    };
+    body.split(|&byte| byte == b'\n').flat_map(frame).collect()
+}
+
+fn decode(protocol: Protocol, bytes: &[u8], piece_size: usize) -> Result<Reply, Cause> {
+    let mut shown = String::new();
+    let mut progress = |progress: Progress| {
+        if let Progress::Text(text) | Progress::Reasoning(text) = progress {
+            shown.push_str(text);
+        }
+    };
+    let (mut reader, mut draft) = (Reader::new(protocol), Draft::new(&mut progress));
+    for piece in bytes.chunks(piece_size) {
+        if !draft.ended {
+            reader.read(piece, &mut draft).map_err(|fault| fault.cause)?;
+        }
+    }
+    reader.close(&mut draft).map_err(|fault| fault.cause)?;
+    let finish = draft.finish.expect("a reply that closes has a finish");
+    Ok(Reply { blocks: draft.blocks, finish, usage: draft.usage, shown })
+}
+
+fn check_repair(reply: Reply) {
+    let properties = json!({"path": {"type": "string"}, "limit": {"type": "integer"}, "all": {"type": "boolean"}});
+    let parameters = json!({"type": "object", "properties": properties});
+    let tools = [ToolSpec { name: "read".into(), description: String::new(), parameters }];
+    let (parts, finish) = parts(reply.blocks, reply.finish, &Request { tools: &tools, ..Request::default() });
+    let mut ids = HashSet::new();
+    for part in parts {
+        let Part::Tool(call) = part else { continue };
+        assert!(!call.id.is_empty() && ids.insert(call.id), "a call has no id of its own");
+        if call.status == ToolStatus::Pending {
+            assert!(call.input.is_object() && finish != Finish::Length, "a broken call would run");
+        }
+    }
+}
