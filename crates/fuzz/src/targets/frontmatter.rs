@@ -16,7 +16,9 @@ pub fn check(input: &[u8]) {
         Err(error) => assert!(error.to_string().contains("agent.md:"), "the error names no place: {error}"),
     }
     // However the lines above it are repaired, a deny is either read or the file is refused.
-    if let (false, Ok(markdown)) = (front.contains("---"), parse(&format!("---\n{front}\npermission:\n  edit: deny\n---"))) {
+    if let (false, Ok(markdown)) =
+        (front.contains("---"), parse(&format!("---\n{front}\npermission:\n  edit: deny\n---")))
+    {
         assert_eq!(markdown.front.get("permission.edit").and_then(Node::text), Some("deny"));
     }
 }

@@ -180,7 +180,16 @@ impl Reader {
             return Err(Fault::new(Cause::Refused, "the reply is longer than 256 MB"));
         }
         let decoder = &mut self.decoder;
-        self.frames.push(bytes, &mut |event| if draft.ended { Ok(()) } else { decoder.event(event, draft) })
+        let mut is_whole = draft.ended;
+        let outcome = self.frames.push(bytes, &mut |event| {
+            if !is_whole {
+                decoder.event(event, draft)?;
+                is_whole = draft.ended;
+            }
+            Ok(())
+        });
+        // What follows the end is no part of the reply, even if it arrives in the same piece.
+        if is_whole { Ok(()) } else { outcome }
     }
 
     /// The stream is over. Without the protocol's finish signal that is an interruption.
