@@ -14,7 +14,9 @@ pub(crate) struct Gate {
 
 impl Gate {
     pub fn is_named_by(&self, pattern: &str) -> bool {
-        pattern.to_ascii_lowercase().contains(&*self.name)
+        // A submodule's `.git/modules/m/config` has the parts of `.git/config` apart.
+        let pattern = pattern.to_ascii_lowercase();
+        self.name.split('/').all(|part| pattern.contains(part))
     }
 }
 
@@ -86,9 +88,9 @@ fn git_control(below: &[&str]) -> Option<&'static str> {
     match below {
         [] => Some(".git"),
         ["refs" | "logs", ..] => None,
-        [.., "config" | "config.worktree"] => Some("config"),
-        [.., "commondir"] => Some("commondir"),
-        _ => below.contains(&"hooks").then_some("hooks"),
+        [.., "config" | "config.worktree"] => Some(".git/config"),
+        [.., "commondir"] => Some(".git/commondir"),
+        _ => below.contains(&"hooks").then_some(".git/hooks"),
     }
 }
 

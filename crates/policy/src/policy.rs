@@ -120,7 +120,9 @@ impl Policy {
     fn layers_binding<'a>(&'a self, child: &str) -> impl Iterator<Item = &'a Layer> {
         let releases = move |layer: &Layer| {
             let winner = layer.rules_for("task").find(|entry| entry.matches_text(child));
-            winner.is_some_and(|entry| entry.effect() == Effect::Allow && entry.rule.pattern == child)
+            // No top-level rule lifts a built-in restriction.
+            let counts = |entry: &&Entry| layer.is_agent() || entry.scope == Scope::Own;
+            winner.filter(counts).is_some_and(|entry| entry.effect() == Effect::Allow && entry.rule.pattern == child)
         };
         let guards = self.layers[0].has_guards();
         self.layers.iter().filter(move |layer| guards && layer.kind != Kind::Rung && !releases(layer))

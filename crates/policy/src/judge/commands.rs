@@ -19,7 +19,7 @@ struct Forms<'c> {
     written: &'c str,
     /// For deny and ask rules only.
     plain: Vec<String>,
-    /// Those of the plain forms that a wrapper runs.
+    /// The plain forms without redirects, if a wrapper makes them those of several programs.
     wrapped: Vec<String>,
     /// The plain forms that have holes.
     shapes: Vec<String>,
@@ -29,13 +29,13 @@ struct Forms<'c> {
 impl<'c> Forms<'c> {
     fn of(command: &'c Command, home: &'c Path) -> Self {
         let (mut plain, mut wrapped, mut shapes) = (Vec::new(), Vec::new(), Vec::new());
-        for (depth, run) in command.runs.iter().enumerate() {
+        for run in &command.runs {
             for words in shell::plain_forms(run) {
                 let text = shell::join(&words, |word| &word.text);
                 if words.iter().any(|word| !word.is_literal()) {
                     shapes.push(shell::join(&words, Word::shape));
                 }
-                if depth > 0 {
+                if command.runs.len() > 1 {
                     wrapped.push(text.clone());
                 }
                 if !command.redirect_text.is_empty() {
@@ -49,24 +49,30 @@ impl<'c> Forms<'c> {
     }
 
     fn matches_as_written(&self, pattern: &str) -> bool {
-        let from_home = |rest: &str| wildcard::matches(&self.home.join(rest).to_string_lossy(), self.written);
-        wildcard::matches(pattern, self.written) || below_home(pattern).is_some_and(from_home)
+        self.matches_text(pattern, self.written)
+    }
+
+    fn matches_text(&self, pattern: &str, text: &str) -> bool {
+        let from_home = |rest: &str| wildcard::matches(&self.home.join(rest).to_string_lossy(), text);
+        wildcard::matches(pattern, text) || below_home(pattern).is_some_and(from_home)
     }
 
     fn matches(&self, entry: &Entry) -> bool {
         self.matches_as_written(&entry.rule.pattern)
-            || (entry.effect() != Effect::Allow && self.plain.iter().any(|text| entry.matches_text(text)))
+            || (entry.effect() != Effect::Allow
+                && self.plain.iter().any(|text| self.matches_text(&entry.rule.pattern, text)))
     }
 
-    /// The last match; but allowing a wrapper such as `env *` does not undo a rule about what it runs.
+    /// The last match; but a rule about a wrapper such as `env *` does not undo one about what it runs, nor
+    /// the other way round.
     fn winner<'a>(&self, layer: &'a Layer, action: &str) -> Option<&'a Entry> {
         let last = layer.rules_for(action).find(|entry| self.matches(entry))?;
-        let is_overlooked = |text: &&String| {
-            let program = text.split(' ').next();
-            !last.rule.pattern.split(' ').any(|word| Some(word.trim_end_matches('*')) == program)
-        };
+        let is_overlooked = |text: &&String| !mentions(&last.rule.pattern, text.split(' ').next().unwrap_or(text));
         let inner = self.wrapped.iter().filter(is_overlooked).filter_map(|text| {
-            layer.rules_for(action).find(|entry| entry.matches_text(text)).filter(|entry| !entry.catch_all)
+            layer
+                .rules_for(action)
+                .find(|entry| self.matches_text(&entry.rule.pattern, text))
+                .filter(|entry| !entry.catch_all)
         });
         inner.chain([last]).max_by_key(|entry| entry.effect())
     }
@@ -86,6 +92,11 @@ impl<'c> Forms<'c> {
         let mut later = layer.rules_for(action).take_while(|entry| !self.matches(entry));
         later.find(|entry| entry.effect() == Effect::Deny && could_complete(&entry.rule.pattern))
     }
+}
+
+/// Whether a word of the pattern is this program, in whatever folder.
+fn mentions(pattern: &str, program: &str) -> bool {
+    pattern.split(' ').any(|word| word.trim_end_matches('*').rsplit('/').next() == program.rsplit('/').next())
 }
 
 /// For each list of the policy, whether it names a command or a line. Empty if none does.
@@ -118,7 +129,13 @@ impl<'a> Judge<'a> {
         let mut naming = None;
         let before = self.findings.len();
         for command in &line.commands {
-            if command.only_changes_directory() || (!plain_check && command.is_filter()) {
+            if command.only_changes_directory() {
+                if plain_check && self.singles_out(command) {
+                    self.command(action, command, None, None);
+                }
+                continue;
+            }
+            if !plain_check && command.is_filter() {
                 continue;
             }
             let of_command = self.command(action, command, guard, None);
@@ -136,6 +153,13 @@ impl<'a> Judge<'a> {
             self.command(action, &Command::unparsed(text, 0..text.len()), guard, None);
         }
         naming.filter(|_| line.opaque.is_empty()).unwrap_or_default()
+    }
+
+    /// Whether a deny or an ask other than a catch-all wins for the command.
+    fn singles_out(&self, command: &Command) -> bool {
+        let forms = Forms::of(command, &self.policy.layout.home);
+        let mut winners = self.policy.layers.iter().filter_map(|layer| forms.winner(layer, "bash"));
+        winners.any(|entry| !entry.catch_all && entry.effect() != Effect::Allow)
     }
 
     fn command(&mut self, action: &str, command: &Command, guard: Option<&str>, opaque: Option<&str>) -> Naming {
@@ -164,8 +188,21 @@ impl<'a> Judge<'a> {
         let needs_name = outcome.safeguard.is_some() || action != "bash";
         let grant = (grantable && !allowed).then(|| shell::grant_pattern(command));
         let subject = Subject { action, resource: &command.text, span: Some(command.span.clone()), grant };
-        let covers =
-            |pattern: &str| grantable && forms.matches_as_written(pattern) && (!needs_name || names_a_program(pattern));
+        // A grant for `find *` was not given for the `rm` that a rule asks about.
+        let wrapped = outcome
+            .winner
+            .map(|(_, entry)| entry.rule.pattern.as_str())
+            .filter(|asked| !forms.wrapped.is_empty() && names_a_program(asked) && !forms.matches_as_written(asked));
+        let is_meant = |pattern: &str| {
+            let program = wrapped.and_then(|asked| asked.split(' ').next());
+            pattern == command.text || program.is_none_or(|program| mentions(pattern, program))
+        };
+        let covers = |pattern: &str| {
+            grantable
+                && forms.matches_as_written(pattern)
+                && is_meant(pattern)
+                && (!needs_name || names_a_program(pattern))
+        };
         match self.record(subject, outcome, covers) {
             Some(grant) => vec![names_a_program(&grant.pattern); naming.len()],
             None if allowed => naming,
@@ -201,7 +238,7 @@ impl<'a> Judge<'a> {
                 self.mention(Mention { path, span: span(), action, meets_external: true });
             }
         }
-        let Some(run) = command.runs.last() else { return };
+        let Some(run) = command.runs.last().filter(|_| !command.only_names_files()) else { return };
         let is_file_command = FILE_COMMANDS.contains(&shell::program(run));
         let operands = run.iter().skip(1).map(|word| (word, is_file_command && !word.text.starts_with('-')));
         let wrappers = command.runs.first().filter(|_| command.runs.len() > 1).into_iter().flatten().skip(1);

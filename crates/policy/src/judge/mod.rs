@@ -3,6 +3,7 @@
 mod commands;
 mod paths;
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::path::PathBuf;
 
@@ -35,6 +36,8 @@ struct Judge<'a> {
     /// Unset until a command line has been judged.
     naming: Option<commands::Naming>,
     targets: Vec<(PathBuf, PathBuf)>,
+    /// The actions and paths that have a finding.
+    recorded: HashSet<(String, PathBuf)>,
 }
 
 /// What the rules say about one resource, before grants and the rung have their say.
@@ -69,8 +72,8 @@ struct Subject<'s> {
 
 impl<'a> Judge<'a> {
     fn new(policy: &'a Policy, grants: &'a [Grant], explains: bool) -> Self {
-        let (findings, beaten, targets) = Default::default();
-        Self { policy, grants, explains, findings, beaten, granted: false, naming: None, targets }
+        let (findings, beaten, targets, recorded) = Default::default();
+        Self { policy, grants, explains, findings, beaten, granted: false, naming: None, targets, recorded }
     }
 
     fn verdict(mut self, accesses: &[Access]) -> Verdict {

@@ -119,14 +119,12 @@ impl<'a> Judge<'a> {
     }
 
     fn record_path(&mut self, action: &str, path: &Path, outcome: Outcome<'a>, span: Option<Range<usize>>) {
+        if !self.recorded.insert((action.to_owned(), path.to_owned())) {
+            return;
+        }
         let layout = self.policy.layout();
         let gate = outcome.safeguard.as_ref().and_then(|_| gate(layout, action, path));
         Spelling::with(layout, path, |spelling| {
-            let is_repeat =
-                |finding: &lanyard_protocol::Finding| finding.action == action && finding.resource == spelling.shown;
-            if self.findings.iter().any(is_repeat) {
-                return;
-            }
             let covers = |pattern: &str| {
                 let as_rule =
                     Entry::new(Rule::new(action, pattern, Effect::Allow, Origin::named("grant")), Scope::BuiltIn);

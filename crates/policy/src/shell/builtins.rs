@@ -1,8 +1,9 @@
 //! The ways in which bash's own commands and variables run text that does not look like a command.
 
 use super::Word;
+use super::numbers::{ARITHMETIC, is_number};
 use super::tokens::Doubt;
-use super::words::{ARITHMETIC, assigned, is_name, is_number};
+use super::words::{assigned, is_name};
 
 const COMPUTED_NAME: Doubt = "a variable's name is computed, and an index in it can run a command";
 
@@ -10,8 +11,7 @@ pub(super) fn doubt_about_run(run: &[Word]) -> Option<Doubt> {
     let (name, arguments) = run.split_first()?;
     let has_option =
         |letters: &[char]| arguments.iter().any(|word| word.text.starts_with('-') && word.text.contains(letters));
-    let after = |option: &str| arguments.iter().skip_while(|word| word.text != option).nth(1);
-    let mut operands = arguments.iter().filter(|word| !word.text.starts_with(['-', '+']));
+    let mut operands = arguments.iter().filter(|word| !word.text.starts_with(['-', '+']) || !word.is_literal());
     match name.text.as_str() {
         _ if !name.is_literal() => Some("a program's name comes from an expansion"),
         // Bash reads `a[ b ]=1 c` as an assignment and a command, and `time -- c` as `time c`.
@@ -29,10 +29,41 @@ pub(super) fn doubt_about_run(run: &[Word]) -> Option<Doubt> {
             let is_quoted_array = |word: &Word| word.is_literal() && word.text.contains("=(");
             operands.find_map(|word| doubt_about_assignment(word).or(is_quoted_array(word).then_some(COMPUTED_NAME)))
         }
-        "read" => operands.next_back().and_then(doubt_about_assignment),
-        "printf" | "test" | "[" => after("-v").and_then(doubt_about_assignment),
-        _ => None,
+        "test" | "[" => {
+            arguments.windows(2).filter(|pair| pair[0].text == "-v").find_map(|pair| doubt_about_assignment(&pair[1]))
+        }
+        _ => filled_variables(run).iter().find_map(doubt_about_assignment),
     }
+}
+
+/// The words that name, or may expand to name, a variable which `read` or one of its kin puts text in.
+pub(super) fn filled_variables(run: &[Word]) -> Vec<Word> {
+    // The options that take a value, those whose value is a name, and which operands are names.
+    let (valued, naming, operands) = match run[0].text.as_str() {
+        "read" => ("adinNptu", "a", 0..usize::MAX),
+        "mapfile" | "readarray" => ("dnOsuCc", "", 0..1),
+        "printf" => ("v", "v", 0..0),
+        "getopts" => ("", "", 1..2),
+        _ => return Vec::new(),
+    };
+    let mut names = Vec::new();
+    let mut words = run[1..].iter().peekable();
+    while let Some(option) = words.next_if(|word| word.text.starts_with('-')).filter(|word| word.text != "--") {
+        let letter = option.shape().char_indices().find(|(_, letter)| valued.contains(*letter) || letter.is_control());
+        let Some((at, letter)) = letter else { continue };
+        let value = match &option.shape()[at + letter.len_utf8()..] {
+            _ if option.splits || letter.is_control() => {
+                names.push(option.clone());
+                continue;
+            }
+            "" => words.next().cloned(),
+            attached => Some(Word::literal(attached)),
+        };
+        names.extend(value.filter(|value| naming.contains(letter) || value.splits));
+    }
+    let may_name = |(at, word): &(usize, &Word)| operands.contains(at) || (*at < operands.end && word.splits);
+    names.extend(words.enumerate().filter(may_name).map(|(_, word)| word.clone()));
+    names
 }
 
 /// Takes `name=value`, or a bare name.

@@ -23,6 +23,15 @@ pub(super) fn parse(tokens: &[Token]) -> Result<ast::Program, Doubt> {
     {
         return Err("it has too many compound commands");
     }
+    // In a regular expression, each bracket that stays open would double the parser's work.
+    let left_open = tokens.iter().fold(0_usize, |open, token| match token.kind {
+        Kind::Operator("(") => open + 1,
+        Kind::Operator(")") => open.saturating_sub(1),
+        _ => open,
+    });
+    if left_open > 0 {
+        return Err("a `(` is not closed");
+    }
     let mut stream = Vec::with_capacity(tokens.len());
     for (index, token) in tokens.iter().enumerate() {
         let before = index.checked_sub(1).map(|before| &tokens[before]);

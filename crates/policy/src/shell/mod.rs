@@ -11,6 +11,7 @@
 mod arity;
 mod builtins;
 mod grammar;
+mod numbers;
 mod tokens;
 mod walk;
 mod words;
@@ -132,6 +133,19 @@ impl Command {
     pub(crate) fn only_changes_directory(&self) -> bool {
         let is_quiet = self.redirects.iter().all(|redirect| redirect.target.text == "/dev/null");
         is_quiet && matches!(self.bare_program(), Some(("cd" | "pushd" | "popd", _)))
+    }
+
+    /// Whether it neither opens the files that its arguments name nor hands their names to another command.
+    pub(crate) fn only_names_files(&self) -> bool {
+        let is_stored = || {
+            let to_file = |redirect: &Redirect| redirect.target.is_literal() && !redirect.target.text.starts_with('/');
+            self.redirect_text.starts_with('>') && matches!(&self.redirects[..], [only] if to_file(only))
+        };
+        match self.bare_program() {
+            Some(("test" | "[", _)) => true,
+            Some(("echo" | "printf", _)) => is_stored() && !self.redirect_text.contains('&'),
+            _ => false,
+        }
     }
 
     /// Whether it only trims the output of the command before it, opening no file of its own.

@@ -29,6 +29,10 @@ pub(super) struct Token {
     pub document: Option<Word>,
     /// The scripts that run when it is expanded.
     pub nested: Vec<Nested>,
+    /// The variables that arithmetic in it reads.
+    pub evaluated: Vec<String>,
+    /// The variables that it sets when it is expanded, as `${a:=b}` does.
+    pub filled: Vec<String>,
     pub doubt: Option<Doubt>,
 }
 
@@ -150,7 +154,8 @@ impl Lexer<'_> {
         if strips_tabs {
             body.word.text = body.word.text.split_inclusive('\n').map(|line| line.trim_start_matches('\t')).collect();
         }
-        (tag.document, tag.nested, tag.doubt) = (Some(body.word), body.nested, body.doubt);
+        tag.document = Some(std::mem::take(&mut body.word));
+        tag.absorb(body);
         Ok(())
     }
 

@@ -6,8 +6,8 @@ use brush_parser::ast::{self, CommandPrefixOrSuffixItem as Item, CompoundCommand
 
 use super::builtins::{doubt_about_assignment, doubt_about_run};
 use super::grammar::{self, index_of, is_descriptor};
+use super::numbers::{ARITHMETIC, Variables, lists_numbers};
 use super::tokens::{DEEPEST, Doubt, Kind, Nested, TOO_DEEP, Token, tokenize};
-use super::words::{ARITHMETIC, is_number};
 use super::wrappers::{Starts, starts};
 use super::{Command, Directory, Line, Opaque, Redirect, Word};
 use crate::wildcard::{ANY_NAME, ANY_TEXT};
@@ -25,6 +25,9 @@ pub fn analyse(text: &str) -> Line {
     } else {
         walk.source(text, None);
     }
+    if let Some(span) = walk.variables.first_doubt() {
+        walk.doubt(ARITHMETIC, span);
+    }
     walk.line.commands.sort_by_key(|command| command.span.start);
     walk.line
 }
@@ -35,6 +38,7 @@ struct Walk {
     directory: Directory,
     /// The redirects of the groups around the current command, as written.
     outer_redirects: Vec<String>,
+    variables: Variables,
     depth: usize,
     budget: usize,
 }
@@ -138,7 +142,7 @@ impl Walk {
             Compound::Subshell(subshell) => self.in_subshell(|walk| walk.list(script, &subshell.list)),
             Compound::Coprocess(coprocess) => self.in_subshell(|walk| walk.command(script, &coprocess.body, false)),
             Compound::ForClause(clause) => {
-                self.loop_variable(script, clause.loc.start.index);
+                self.loop_variable(script, clause);
                 self.list(script, &clause.body.list);
             }
             Compound::CaseClause(clause) => {
@@ -156,9 +160,14 @@ impl Walk {
     }
 
     /// `for PATH in x` changes what later commands mean, as an assignment does, and is judged as one.
-    fn loop_variable(&mut self, script: &Script<'_>, keyword: usize) {
+    fn loop_variable(&mut self, script: &Script<'_>, clause: &ast::ForClauseCommand) {
+        let keyword = clause.loc.start.index;
         let variable = &script.tokens[keyword + 1];
         let name = &variable.word.text;
+        let is_count = |value| index_of(value).is_some_and(|index| lists_numbers(&script.tokens[index].word));
+        if !clause.values.as_ref().is_some_and(|values| !values.is_empty() && values.iter().all(is_count)) {
+            self.variables.fill(name);
+        }
         if name.len() > 1 && !name.contains(|letter: char| letter.is_ascii_lowercase()) {
             let span = script.span(script.tokens[keyword].span.start..variable.span.end);
             self.doubt_if(doubt_about_assignment(&variable.word), &span);
@@ -171,16 +180,21 @@ impl Walk {
         let tokens = &script.tokens[test.loc.start.index..=test.loc.end.index];
         let spans_lines = tokens.iter().any(|token| token.kind == Kind::Operator("\n"));
         for window in tokens.windows(3) {
+            let span = script.span(window[0].span.start..window[2].span.end);
             let why = match window[1].keyword() {
                 // Inside one, what looks like a comment or a here-document is expanded.
                 Some("=~") if spans_lines => Some("a regular expression may span lines"),
                 Some("-eq" | "-ne" | "-lt" | "-le" | "-gt" | "-ge") => {
-                    (!is_number(&window[0].word.text) || !is_number(&window[2].word.text)).then_some(ARITHMETIC)
+                    let (operands, mut comparison) = ([&window[0].word, &window[2].word], Token::default());
+                    operands.iter().for_each(|word| comparison.evaluate(&word.text));
+                    self.note_variables(script, &comparison, &span);
+                    let is_composed = |word: &&Word| !word.is_literal() && word.shape().len() > 1;
+                    comparison.doubt.or(operands.iter().any(is_composed).then_some(ARITHMETIC))
                 }
                 Some("-v") => doubt_about_assignment(&window[2].word),
                 _ => None,
             };
-            self.doubt_if(why, &script.span(window[0].span.start..window[2].span.end));
+            self.doubt_if(why, &span);
         }
     }
 
@@ -271,6 +285,7 @@ impl Walk {
             spans.push(token.span.clone());
             if token.kind == Kind::Assignment && words.is_empty() {
                 command.assigns = true;
+                self.variables.assign(&token.word);
                 self.doubt_if(doubt_about_assignment(&token.word), &script.span(token.span.clone()));
             } else {
                 words.extend(brace_expanded(token));
@@ -279,14 +294,16 @@ impl Walk {
         let (Some(first), Some(last)) = (spans.first(), spans.last()) else { return };
         command.text = script.source[first.start..last.end].to_owned();
         command.span = script.span(first.start..last.end);
+        if !self.spend(command.text.len() + self.outer_redirects.iter().map(String::len).sum::<usize>(), &command.span)
+        {
+            return;
+        }
         for outer in self.outer_redirects.iter().rev() {
             command.text = format!("{} {outer}", command.text);
             command.redirect_text = format!("{} {outer}", command.redirect_text).trim_start().to_owned();
         }
-        if self.spend(command.text.len(), &command.span) {
-            self.follow(words, input, &mut command);
-            self.line.commands.push(command);
-        }
+        self.follow(words, input, &mut command);
+        self.line.commands.push(command);
     }
 
     /// Fills in what the command runs, through wrappers and into scripts.
@@ -305,6 +322,7 @@ impl Walk {
             }
             self.doubt_if(doubt_about_run(&run), &span);
             self.change_directory(&run);
+            self.variables.run(&run);
             match starts(&run) {
                 Starts::Nothing => {}
                 Starts::Programs(programs) => waiting.extend(programs.into_iter().rev()),
@@ -345,6 +363,12 @@ impl Walk {
         let token = &script.tokens[index];
         let span = script.span(token.span.clone());
         self.doubt_if(token.doubt, &span);
+        self.note_variables(script, token, &span);
+        // To a shell other than bash, `((rm -rf a))` is a command in two subshells.
+        let heads_loop = index > 0 && script.tokens[index - 1].keyword() == Some("for");
+        if token.kind == Kind::Arithmetic && !heads_loop && !token.evaluated.is_empty() {
+            self.doubt("`((` may be arithmetic or two subshells", span.clone());
+        }
         let outer_redirects = std::mem::take(&mut self.outer_redirects);
         for nested in &token.nested {
             self.in_subshell(|walk| match nested {
@@ -353,6 +377,13 @@ impl Walk {
             });
         }
         self.outer_redirects = outer_redirects;
+    }
+
+    fn note_variables(&mut self, script: &Script<'_>, token: &Token, span: &Range<usize>) {
+        token.filled.iter().for_each(|name| self.variables.fill(name));
+        token.evaluated.iter().for_each(|name| self.variables.evaluate(name, span));
+        // Another shell gets variables from whatever starts it.
+        self.doubt_if((script.quoted_at.is_some() && !token.evaluated.is_empty()).then_some(ARITHMETIC), span);
     }
 
     fn in_subshell(&mut self, inside: impl FnOnce(&mut Self)) {

@@ -1,11 +1,10 @@
 //! Reading one word: its quotes, its expansions, and the scripts inside them.
 
 use super::Word;
+use super::numbers::{ARITHMETIC, is_number, variable_in};
 use super::tokens::{Doubt, Kind, Lexer, Nested, Token, ends_word};
 use crate::wildcard::{ANY_NAME, ANY_TEXT};
 
-/// Bash evaluates a variable's value as arithmetic in turn, and `a[$(...)]` in there runs a command.
-pub(super) const ARITHMETIC: Doubt = "arithmetic on a variable can run a command hidden in its value";
 const UNCLOSED_QUOTE: Doubt = "a quote is not closed";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -190,15 +189,20 @@ impl Lexer<'_> {
     fn parameter(&mut self, token: &mut Token, quoting: Quoting) -> Result<(), Doubt> {
         let is_indirect = !self.looking_at("!}") && self.eat("!");
         let is_length = !self.looking_at("#}") && self.eat("#");
+        let name_start = self.at;
         if self.looking_at("$(") || self.looking_at("${") || !(self.parameter_name() || is_length) {
             return Err("it has a `${` that is not a parameter");
         }
+        let name = &self.source[name_start..self.at];
         let is_whole_array = self.eat("[@]") || self.eat("[*]");
         if !is_whole_array && self.eat("[") {
             self.arithmetic(token, "]")?;
         }
         if (is_indirect && !(is_whole_array && self.looking_at("}"))) || self.looking_at("@P") {
             token.doubt = Some("a variable's value is expanded again");
+        }
+        if self.looking_at("=") || self.looking_at(":=") {
+            token.filled.push(name.replace("\\\n", ""));
         }
         if self.eat(":") && !self.peek().is_some_and(|next| "-=?+".contains(next)) {
             return self.arithmetic(token, "}");
@@ -228,24 +232,34 @@ impl Lexer<'_> {
         Ok(())
     }
 
-    /// Reads past `close`. Only arithmetic on plain numbers leaves no doubt.
+    /// Reads past `close`. Only plain numbers and variables leave no doubt; the variables are listed.
     pub fn arithmetic(&mut self, token: &mut Token, close: &str) -> Result<(), Doubt> {
         let mut inside = Token::default();
         let mut open = 0_usize;
+        let mut follows_operand = false;
         while open > 0 || !self.eat(close) {
             let character = self.peek().ok_or("arithmetic is not closed")?;
             let start = self.at;
             self.take();
+            // Operands that touch, as in `a$n`, make up the name of another variable.
+            let is_operand = is_name_character(character) || character == '$';
+            if std::mem::replace(&mut follows_operand, is_operand) && is_operand {
+                inside.doubt = Some(ARITHMETIC);
+            }
             match character {
                 '(' | '[' => open += 1,
                 ')' | ']' => open = open.checked_sub(1).ok_or("`((` may be arithmetic or two subshells")?,
                 '$' | '`' => {
                     self.deeper(|lexer| lexer.expansion(&mut inside, start, Quoting::Double))?;
-                    if !is_number(&self.source[start..self.at]) {
-                        inside.doubt = Some(ARITHMETIC);
-                    }
+                    inside.evaluate(&self.source[start..self.at]);
                 }
-                _ if character.is_ascii_digit() || " \t\n+-*/%<>=!&|^~?:,;".contains(character) => {}
+                _ if is_operand => {
+                    while self.peek().is_some_and(is_name_character) {
+                        self.take();
+                    }
+                    inside.evaluate(&self.source[start..self.at]);
+                }
+                _ if " \t\n+-*/%<>=!&|^~?:,;".contains(character) => {}
                 _ => inside.doubt = Some(ARITHMETIC),
             }
         }
@@ -314,7 +328,18 @@ impl Lexer<'_> {
 const AMBIGUOUS_QUOTES: Doubt = "single quotes inside a quoted `${` may or may not quote";
 
 impl Token {
-    fn absorb(&mut self, part: Token) {
+    /// Takes note of an operand of arithmetic.
+    pub fn evaluate(&mut self, written: &str) {
+        match variable_in(written) {
+            _ if is_number(written) || written.bytes().all(|byte| byte.is_ascii_digit()) => {}
+            Some(name) => self.evaluated.push(name.to_owned()),
+            None => self.doubt = Some(ARITHMETIC),
+        }
+    }
+
+    pub fn absorb(&mut self, part: Token) {
+        self.evaluated.extend(part.evaluated);
+        self.filled.extend(part.filled);
         self.nested.extend(part.nested);
         self.doubt = self.doubt.or(part.doubt);
     }
@@ -341,12 +366,4 @@ pub(super) fn assigned(text: &str) -> &str {
 pub(super) fn is_assignment(text: &str) -> bool {
     let target = assigned(text);
     text.contains('=') && is_name(target.strip_suffix(']').and_then(|_| target.split('[').next()).unwrap_or(target))
-}
-
-/// Whether a word as written is sure to be a number.
-pub(super) fn is_number(written: &str) -> bool {
-    let length_of = written.strip_prefix("${#").and_then(|rest| rest.strip_suffix('}'));
-    matches!(written, "$?" | "$#" | "$$" | "$RANDOM" | "$SECONDS")
-        || length_of.is_some_and(|name| is_name(name.trim_end_matches("[@]")))
-        || written.parse::<i64>().is_ok()
 }

@@ -213,6 +213,10 @@ pub(crate) fn plain_forms(run: &[Word]) -> Vec<Vec<Word>> {
         while let Some(option) = run.get(at).filter(|word| word.text.starts_with('-')) {
             at += 1 + usize::from(valued.contains(&option.text.as_str()));
         }
+        // In `git -C $folder log`, the variable can bring a subcommand along.
+        if let Some(split) = run.iter().take(at).skip(1).find(|word| word.splits && word.shape().contains(ANY_TEXT)) {
+            forms.insert(0, vec![Word::literal(name), Word { holes: Some(ANY_TEXT.into()), ..split.clone() }]);
+        }
         if at > 1 && at < run.len() {
             forms.push([&[Word::literal(name)], &run[at..]].concat());
         }

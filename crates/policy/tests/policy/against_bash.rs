@@ -67,6 +67,9 @@ const SCRIPTS: &[&str] = &[
     "case $(@) in *) ;; esac",
     "v=%; eval \"$v\"",
     "v='a[$('%')]'; : $((v))",
+    "v=1; for w in 2; do : $((v + w)); @; done",
+    "read v w <<< 'a[$('%')]'; [[ v -eq 1 ]]",
+    ": ${n:='a[$('%')]'} $((n))",
     ": a#$(@)",
 ];
 

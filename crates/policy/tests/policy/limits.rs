@@ -140,3 +140,10 @@ fn rungs() {
     }
     check(&agent("general", "", "").under(&build("").with_rung(Rung::Read)), &["deny edit a"]);
 }
+
+#[test]
+fn a_top_level_task_rule_does_not_unlock_plan() {
+    let general = |plan| agent("general", "", "").under(&plan);
+    check(&general(agent("plan", "allow task general", "")), &["deny edit a"]);
+    check(&general(agent("plan", "", "allow task general")), &["allow edit a"]);
+}

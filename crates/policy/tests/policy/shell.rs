@@ -65,6 +65,50 @@ fn a_deny_holds_however_the_command_is_spelt() {
     check_lines("deny bash git push *", "deny", &lines);
     check_lines("ask bash; deny bash git push *; allow bash env *", "deny", &["env git push"]);
     check_lines("ask bash rm *; allow bash xargs rm *", "allow", &["xargs rm -f"]);
+    check_lines("deny bash sudo *; ask bash git *", "deny", &["sudo git log", "/bin/sudo git log"]);
+    check_lines("deny bash sudo *; allow bash /bin/sudo ls *", "allow", &["/bin/sudo ls"]);
+    check_lines("deny bash ~/bin/x *", "deny", &["A=1 /home/u/bin/x"]);
+}
+
+#[test]
+fn cd_meets_only_the_rules_that_are_about_it() {
+    check_lines("deny bash; allow bash ls", "allow", &["cd src && ls"]);
+    check_lines("deny bash cd *", "deny", &["cd src && ls"]);
+}
+
+#[test]
+fn arithmetic_needs_a_person_only_if_the_line_may_put_text_in_its_variable() {
+    let counting = [
+        "n=0; while read -r -p 'Next: ' line; do n=$((n + 1)); done; [[ $n -gt 3 ]]",
+        "for ((i = 0; i < 3; i++)); do echo ${list[$i]} ${s:i:1}; done",
+        "for i in {1..5} 9; do printf '%d\\n' $((2 * ${i})); done",
+    ];
+    check_lines("deny bash git push *", "allow", &counting);
+    let filling = [
+        "n=$(cat f)",
+        "n[0]=$m",
+        "n=1$m",
+        "n=$((1))$m",
+        "export {n,m}=a",
+        "eval n=a",
+        "for n in *; do :; done",
+        "for n; do :; done",
+        "read n m",
+        "read -ran",
+        "mapfile -t n",
+        "getopts a n",
+        "printf -vn a",
+        "printf \"$m\" a",
+        ": ${n:=a}",
+        "cat <<E\n${n=a}\nE",
+    ];
+    for line in filling {
+        let [before, after] = [format!("{line}\necho $((n))"), format!("f() {{ [[ n -eq 1 ]]; }}; {line}")];
+        check_lines("deny bash git push *", "allow", &[line]);
+        check_lines("deny bash git push *", "person", &[&before, &after]);
+    }
+    let unknown = ["$((_))", "$(($1))", "$((a$n))", "$((${n}a))", "$([[ \"$n\"a -eq 1 ]])", "; sh -c ': $((n))'"];
+    unknown.iter().for_each(|rest| check_lines("deny bash git push *", "person", &[&format!("echo {rest}")]));
 }
 
 #[test]
@@ -80,6 +124,7 @@ fn everyday_lines_pass_beside_a_deny() {
         "export A=\"$B:c\" && mkdir -p a/{b,c} && source .venv/bin/activate",
         "git diff --name-only | xargs grep -n x |& tail -3",
         "f=$(mktemp) && echo x > $f 2>&1; [[ $? -eq 0 ]]",
+        "git -C \"$x\" log",
         "git show HEAD@{1}:日本語",
         "bash scripts/check.sh \"$1\"",
         "",
@@ -111,7 +156,12 @@ fn what_cannot_be_analysed_needs_a_person_if_any_rule_could_care() {
         "timeout $x true",
         "xargs -I{} sh -c 'echo {}'",
         "x='a[$(git push)]'; echo $((x))",
-        "[[ $x -eq 1 ]]",
+        "[[ $X -eq 1 ]]",
+        "read 'a[$(git push)]' b",
+        "printf '-va[$(git push)]' x",
+        "declare -$x a",
+        "((git push))",
+        "git -C $x log",
         "echo ${!x} ${y@P}",
         "printf -v 'a[$(git push)]' x",
         "alias ls='git push'",
@@ -157,6 +207,12 @@ fn redirects_and_arguments_meet_the_file_rules() {
     check_lines("deny edit", "allow", &["echo x > /tmp/scratch"]);
     check_lines("deny edit /tmp/kept/*", "deny", &["echo x > /tmp/kept/a"]);
     check_lines("", "person", &["cat .env", "cat notes.txt", "echo {} > opencode.json"]);
+    check_lines(
+        "",
+        "person",
+        &["echo .env | xargs cat", "echo .env 2>x | xargs cat", "echo .env >/dev/stdout", "./test .env"],
+    );
+    check_lines("", "allow", &["[ -f .env ] || test -s .env", "echo .env >> .gitignore"]);
     check_lines("deny bash *>*", "deny", &["ls 2>&1", "{ ls; } > x", "(ls) > x", "> x", "cd . > x"]);
 }
 
@@ -217,6 +273,7 @@ fn deep_and_long_lines_get_an_answer_that_is_never_allow() {
         }
     }
     assert_eq!(judge(&policy, &format!("bash [[ a{} ]]; rm a", " && a".repeat(4900))).effect, Effect::Deny);
+    assert_eq!(judge(&policy, &format!("bash [[ a =~ {} ]]", "( ".repeat(60))).effect, Effect::Ask);
 }
 
 #[test]

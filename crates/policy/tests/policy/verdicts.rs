@@ -92,6 +92,8 @@ fn only_a_rule_that_spells_out_a_gated_name_lifts_the_gate() {
     ];
     check(&build("allow *; allow edit *.json; allow edit .git/*"), &governing);
     check(&build("allow read *.env; allow edit .opencode/*"), &["allow read .env", "allow edit .opencode/agents/x.md"]);
+    check(&build("allow edit **/hooks/*; allow edit *config*"), &governing);
+    check(&build("allow edit .git/hooks/*"), &["allow edit .git/hooks/pre-commit"]);
     check(&build("allow read *.env; deny read"), &["deny read .env"]);
     let unguarded = Policy::new(layout_at(ROOT), Definition { guards: false, ..definition("build", "allow read", "") });
     check(&unguarded, &["allow read .env", "allow edit opencode.json"]);
@@ -138,6 +140,13 @@ fn a_grant_turns_only_ask_into_allow() {
     for (call, expected) in cases {
         assert_eq!(outcome(&policy.judge(&[access(call)], &grants)), expected, "{call}");
     }
+}
+
+#[test]
+fn a_grant_for_a_wrapper_does_not_cover_what_a_rule_asks_about() {
+    let (policy, call) = (build("ask bash; ask bash rm *"), [access("bash find . -exec rm {} +")]);
+    let effects = ["find *", "find . -exec rm *"].map(|pattern| policy.judge(&call, &[grant("bash", pattern)]).effect);
+    assert_eq!(effects, [Effect::Ask, Effect::Allow]);
 }
 
 #[test]
