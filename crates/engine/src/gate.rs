@@ -169,6 +169,10 @@ impl Caller {
 fn refusal(decision: &Decision, note: Option<String>) -> String {
     let mut reasons: Vec<&str> = decision.findings.iter().map(|finding| finding.reason.as_str()).take(5).collect();
     reasons.dedup();
+    if decision.findings.iter().any(|finding| finding.action == "external_directory") {
+        // Small models make up absolute paths.
+        reasons.push("If you meant a file of the project, give its relative path.");
+    }
     let reasons = reasons.join(" ");
     match (decision.ruling, note) {
         (Ruling::Rejected, Some(note)) => format!("The user rejected this call and said: {note}"),

@@ -101,6 +101,10 @@ impl Engine {
         if let Input::Command { name, .. } = &input {
             self.require_command(name).await?;
         }
+        if let Some(unknown) = options.model.as_ref().filter(|model| setup.models.info(model).is_none()) {
+            // Fails with the reason, before a typing error can become the session's model.
+            setup.models.resolve(unknown, &|_| {}).await?;
+        }
         if let Some(message) = &options.id {
             self.require_unused(id, message)?;
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lanyard_config::{Config, Environment, Instruction, LoadOptions};
 use lanyard_model::Models;
-use lanyard_protocol::{Event, Level, Result};
+use lanyard_protocol::{Event, Level, ModelRef, Result};
 use lanyard_tools::extensions::Extensions;
 use lanyard_tools::shell::Shell;
 use lanyard_tools::{Tool, files, web};
@@ -63,6 +63,12 @@ impl Setup {
             fetched.into_iter().flatten().collect()
         };
         [self.config.instructions(), self.fetched_instructions.get_or_init(all).await.clone()].concat()
+    }
+
+    /// The model that takes over from one that stays down. Variants are left aside, as an agent's own is
+    /// added to whichever model it uses.
+    pub fn fallback_for(&self, down: &ModelRef) -> Option<&ModelRef> {
+        self.config.fallback.as_ref().filter(|model| model.provider != down.provider || model.model != down.model)
     }
 
     pub async fn shutdown(&self) {

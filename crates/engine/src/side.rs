@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use lanyard_config::Agent;
-use lanyard_model::{Progress, Request};
+use lanyard_model::{Failure, Progress, Request};
 use lanyard_protocol::text::headline;
 use lanyard_protocol::{Error, ErrorKind, Level, Message, ModelRef, Part, Result, Role, Session, SessionId, Usage};
 
@@ -59,7 +59,7 @@ impl Aside {
     /// The agent's answer to a record of any length. One that does not fit is read in pieces, each
     /// with the notes from those before.
     pub async fn digest(&mut self, mut record: &str, progress: &mut OnProgress<'_>) -> Result<String> {
-        let mut size = (self.resolve().await?.input_limit as usize * BYTES_PER_TOKEN / 2).max(MIN_PIECE_BYTES);
+        let mut size = self.piece_size().await?;
         let mut notes = String::new();
         while !record.is_empty() {
             let (piece, rest) = record.split_at(record.floor_char_boundary(size));
@@ -70,13 +70,21 @@ impl Aside {
             };
             match self.ask(text, progress).await {
                 Ok(answer) => (notes, record) = (answer, rest),
-                Err(error) if error.kind == ErrorKind::Overflow && piece.len() > MIN_PIECE_BYTES => {
+                Err(Failure { error, .. }) if error.kind == ErrorKind::Overflow && piece.len() > MIN_PIECE_BYTES => {
                     size = piece.len() / 2
                 }
-                Err(error) => return Err(error),
+                Err(Failure { error, down }) => {
+                    self.model = self.setup.fallback_for(&self.model).filter(|_| down).ok_or(error)?.clone();
+                    progress(Progress::Notice(&format!("The fallback model {} writes the summary.", self.model)));
+                    size = size.min(self.piece_size().await?);
+                }
             }
         }
         Ok(notes)
+    }
+
+    async fn piece_size(&self) -> Result<usize> {
+        Ok((self.resolve().await?.input_limit as usize * BYTES_PER_TOKEN / 2).max(MIN_PIECE_BYTES))
     }
 
     async fn resolve(&self) -> Result<Arc<lanyard_model::Model>> {
@@ -86,7 +94,8 @@ impl Aside {
             .await
     }
 
-    async fn ask(&mut self, text: String, progress: &mut OnProgress<'_>) -> Result<String> {
+    async fn ask(&mut self, text: String, progress: &mut OnProgress<'_>) -> Result<String, Failure> {
+        let failure = |error| Failure { error, down: false };
         let mut message = Message::new(
             self.session.clone(),
             Role::User,
@@ -104,7 +113,7 @@ impl Aside {
             no_retry: self.agent.name == "title",
             ..Request::default()
         };
-        let completion = self.resolve().await?.complete(request, progress).await.map_err(|failure| failure.error)?;
+        let completion = self.resolve().await.map_err(failure)?.complete(request, progress).await?;
         self.usage += completion.usage;
         self.cost += completion.cost;
         message.parts = completion.parts;
@@ -114,7 +123,7 @@ impl Aside {
                 format!("{} gave an empty {}. Nothing was changed; try again.", self.model, self.agent.name),
             )
         };
-        Some(message.text().trim().to_owned()).filter(|answer| !answer.is_empty()).ok_or_else(empty)
+        Some(message.text().trim().to_owned()).filter(|answer| !answer.is_empty()).ok_or_else(empty).map_err(failure)
     }
 
     fn charge(&self, session: &mut Session) {

@@ -123,10 +123,7 @@ impl Turn<'_> {
     }
 
     fn fall_back(&self, frame: &Frame, error: &Error) -> bool {
-        // Variants are left aside: an agent's own is added to whichever model it uses.
-        let down = &frame.model_name;
-        let is_other = |model: &&ModelRef| model.provider != down.provider || model.model != down.model;
-        let Some(fallback) = self.run.setup.config.fallback.as_ref().filter(is_other) else { return false };
+        let Some(fallback) = self.run.setup.fallback_for(&frame.model_name) else { return false };
         self.run.notice(Level::Warning, format!("{error} Going on with the fallback model {fallback}."));
         self.run.set_status(Status::Busy);
         *self.run.fallback.lock() = Some(fallback.clone());

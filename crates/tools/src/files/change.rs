@@ -13,6 +13,8 @@ use lanyard_worktree::WriteError;
 use crate::{Context, Edited, Output, Prepared};
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
+/// A patch is stored with its call, and loaded again at every turn.
+const MAX_STORED_PATCH_BYTES: usize = 1 << 20;
 
 /// One file of a call. A planner sets `after`; unset means that the file is absent.
 pub struct File {
@@ -102,6 +104,9 @@ impl Change {
         }
         let mut output = Output::text(&plan.report);
         output.detail.diffs = plan.diffs();
+        for diff in output.detail.diffs.iter_mut().filter(|diff| diff.patch.len() > MAX_STORED_PATCH_BYTES) {
+            diff.patch = String::new();
+        }
         for file in plan.files {
             let Some(after) = &file.after else { continue };
             match &file.before {

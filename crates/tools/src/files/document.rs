@@ -57,6 +57,9 @@ impl<'a> Document<'a> {
                 anchors.push((text.len(), offset));
             }
         }
+        if ends_lines_with_cr(&body) {
+            text = text.replace('\r', "\n");
+        }
         Ok(Self { text, mark, encoding, body, anchors, is_unicode })
     }
 
@@ -64,7 +67,7 @@ impl<'a> Document<'a> {
     pub fn replace(&self, replacements: &[Replacement]) -> Result<Vec<u8>, String> {
         let (mut body, mut copied) = (Vec::with_capacity(self.body.len()), 0);
         // Looked for once a line, as a minified file can have a million replacements in one.
-        let mut line_end: Option<(usize, bool)> = None;
+        let mut line_end: Option<(usize, &str)> = None;
         for (range, new) in replacements {
             for (changed, inserted) in differences(&self.text[range.clone()], new) {
                 if !self.is_unicode && !inserted.is_ascii() {
@@ -75,11 +78,8 @@ impl<'a> Document<'a> {
                 let start = self.offset(range.start + changed.start);
                 body.extend_from_slice(&self.body[copied..start]);
                 line_end.take_if(|(end, _)| *end < start);
-                if inserted.contains('\n') && line_end.get_or_insert_with(|| self.line_end(start)).1 {
-                    body.extend_from_slice(inserted.replace('\n', "\r\n").as_bytes());
-                } else {
-                    body.extend_from_slice(inserted.as_bytes());
-                }
+                let (_, ending) = line_end.get_or_insert_with(|| self.line_end(start));
+                body.extend_from_slice(inserted.replace('\n', ending).as_bytes());
                 copied = self.offset(range.start + changed.end);
             }
         }
@@ -111,13 +111,23 @@ impl<'a> Document<'a> {
         body + in_text - text
     }
 
-    /// Where the line at `offset` ends, and whether with CRLF. A last line with no ending counts like
+    /// Where the line at `offset` ends, and with what. A last line with no ending counts like
     /// the one before it.
-    fn line_end(&self, offset: usize) -> (usize, bool) {
+    fn line_end(&self, offset: usize) -> (usize, &'static str) {
         let next = memchr::memchr(b'\n', &self.body[offset..]).map(|distance| offset + distance);
         let model = next.or_else(|| memchr::memrchr(b'\n', &self.body));
-        (next.unwrap_or(self.body.len()), model.is_some_and(|end| self.body[..end].ends_with(b"\r")))
+        let ending = match model {
+            Some(end) if self.body[..end].ends_with(b"\r") => "\r\n",
+            None if ends_lines_with_cr(&self.body) => "\r",
+            _ => "\n",
+        };
+        (next.unwrap_or(self.body.len()), ending)
     }
+}
+
+/// As old Mac programs and some spreadsheets save text. Beside any `\n`, a lone `\r` is content.
+pub fn ends_lines_with_cr(bytes: &[u8]) -> bool {
+    !bytes.contains(&b'\n') && bytes.contains(&b'\r')
 }
 
 /// Text from a model, in the form of [`Document::text`].

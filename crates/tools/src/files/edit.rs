@@ -1,5 +1,7 @@
 //! The `edit` and `write` tools.
 
+use std::path::PathBuf;
+
 use lanyard_protocol::ToolSpec;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -41,7 +43,7 @@ impl Tool for Edit {
 
     fn prepare(&self, input: &Value, context: &Context) -> Result<Box<dyn Prepared>, String> {
         let arguments: EditArguments = arguments(&self.0, input)?;
-        let path = context.path(&arguments.file_path);
+        let path = file_named(&arguments.file_path, context)?;
         let planner = move |files: &mut [File], _: &Context| {
             let file = &mut files[0];
             if arguments.old_string.is_empty() && file.before.as_ref().is_none_or(Vec::is_empty) {
@@ -56,6 +58,13 @@ impl Tool for Edit {
         };
         Ok(Change::editing(vec![path], context, Box::new(planner)))
     }
+}
+
+fn file_named(text: &str, context: &Context) -> Result<PathBuf, String> {
+    if text.is_empty() || text.ends_with('/') {
+        return Err("filePath must name a file. Its folders are made as needed.".into());
+    }
+    Ok(context.path(text))
 }
 
 fn edited(bytes: &[u8], old: &str, new: &str, all: bool) -> Result<(Vec<u8>, String), String> {
@@ -108,7 +117,7 @@ impl Tool for Write {
     fn prepare(&self, input: &Value, context: &Context) -> Result<Box<dyn Prepared>, String> {
         let WriteArguments { file_path, content } = arguments(&self.0, input)?;
         let planner = move |files: &mut [File], context: &Context| write_whole(&mut files[0], &content, context);
-        Ok(Change::replacing(context.path(&file_path), context, Box::new(planner)))
+        Ok(Change::replacing(file_named(&file_path, context)?, context, Box::new(planner)))
     }
 }
 
@@ -135,6 +144,7 @@ mod tests {
             (b"a\r\nb", "b", "b\nc", b"a\r\nb\r\nc"),
             (b"a\r\nb\nc\r\nd\n", "a\nb\nc\nd", "A\nB\nC\nD", b"A\r\nB\nC\r\nD\n"),
             (b"a\nb\n", "a\r\nb", "a\r\nc", b"a\nc\n"),
+            (b"a\rb\r", "a\nb", "a\nc\nb", b"a\rc\rb\r"),
             (b"x", "x", "y", b"y"),
             (b"\xef\xbb\xbfx", "x", "y", b"\xef\xbb\xbfy"),
             (b"n=1\n#\xfc\n", "1", "2", b"n=2\n#\xfc\n"),

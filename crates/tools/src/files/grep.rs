@@ -135,8 +135,9 @@ impl Search {
     fn search(&self, files: &[PathBuf], context: &Context) -> Vec<Hit> {
         let (next, all) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
         let work = || {
-            let mut searcher =
-                SearcherBuilder::new().binary_detection(BinaryDetection::quit(0)).heap_limit(Some(256 << 20)).build();
+            // As in ripgrep, a file that was named is searched even if it looks binary.
+            let binary = if self.is_one_file { BinaryDetection::convert(0) } else { BinaryDetection::quit(0) };
+            let mut searcher = SearcherBuilder::new().binary_detection(binary).heap_limit(Some(256 << 20)).build();
             let matcher = self.matcher.clone();
             while all.lock().len() <= self.limit && !context.cancel.is_cancelled() {
                 let start = next.fetch_add(FILES_PER_BATCH, Relaxed);

@@ -14,6 +14,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::document::ends_lines_with_cr;
 use crate::{Context, Output, Prepared, Tool, arguments, spec};
 
 const MAX_LINE_BYTES: usize = 4000;
@@ -122,6 +123,8 @@ impl Reading {
             self.page.take(encoding.decode(&head).0.as_bytes(), number)?
         } else if head[..head.len().min(8192)].contains(&0) {
             return Err(io::Error::other("it is a binary file; inspect it with a command"));
+        } else if is_whole && ends_lines_with_cr(&head) {
+            self.page.take(String::from_utf8_lossy(&head[mark..]).replace('\r', "\n").as_bytes(), number)?
         } else {
             self.page.take(BufReader::with_capacity(1 << 16, head[mark..].chain(file)), number)?
         };

@@ -101,6 +101,7 @@ fn a_mention_does_not_open_a_gated_file() {
 fn continuing_forking_and_naming_sessions() {
     let world = world!();
     world.run_with(&["--title", "First"], [say("ANSWER-ONE")]);
+    assert_eq!(world.attempt(&["-c", "-m", "scirpted/m"], []).code, 2);
     let forked = world.run_with(&["-c", "--fork"], [say("ANSWER-TWO")]);
     assert_has(&forked.turns[0].body.to_string(), "ANSWER-ONE");
     let sessions = world.lanyard(&["session", "list", "--format", "json"]).json();

@@ -101,3 +101,14 @@ fn one_result_never_fills_a_small_window() {
     }
     assert_eq!(summaries(&world), 0);
 }
+
+#[test]
+fn the_fallback_writes_the_summary_for_a_model_that_is_down() {
+    let mut world = world!();
+    world.env.insert("LANYARD_RETRIES".into(), "0".into());
+    world.write(world.home.join(".config/opencode/lanyard.json"), json!({"fallback": "scripted/other"}).to_string());
+    world.run(reads(&world, 1, 5000));
+    world.model.side_script(vec![fail(503, "down")]);
+    assert_eq!(world.run_with(&["-c"], [fail(400, TOO_LONG)]).code, 0);
+    assert!(world.model.requests().iter().any(|request| request.tools.is_empty() && request.model == "other"));
+}

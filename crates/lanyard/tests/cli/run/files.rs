@@ -14,6 +14,7 @@ fn read_shows_ranges_folders_and_odd_files() {
     world.write("just.txt", "x".repeat(4001));
     world.write("wide.txt", b"\xff\xfeh\0i\0");
     world.write("marked.txt", b"\xef\xbb\xbfa\r\nb");
+    world.write("mac.txt", b"a\rb\r");
     world.write("blob.bin", b"a\0b");
     world.write("empty.txt", "");
     assert!(world.command_for("mkfifo").arg("pipe").status().unwrap().success());
@@ -25,6 +26,8 @@ fn read_shows_ranges_folders_and_odd_files() {
         (json!({"filePath": "just.txt"}), "[1 more bytes"),
         (json!({"filePath": "wide.txt"}), "1: hi\n"),
         (json!({"filePath": "marked.txt"}), "1: a\n2: b\n"),
+        (json!({"filePath": "mac.txt"}), "1: a\n2: b\n"),
+        (json!({"filePath": world.outside.join("src/app.txt")}), "give its relative path"),
         (json!({"filePath": "blob.bin"}), "binary file"),
         (json!({"filePath": "empty.txt"}), "[Empty.]"),
         (json!({"filePath": "pipe"}), "not a regular file"),
@@ -54,7 +57,9 @@ fn searches_find_files_and_lines() {
     for name in ["src/a.rs", "src/deep/b.rs", ".hidden/c.rs", "out/d.rs"] {
         world.write(name, "fn main() {}\r\n");
     }
+    world.write("padded.log", "\0found\n");
     let cases = [
+        ("grep", json!({"pattern": "found", "path": "padded.log"}), "padded.log\n2: found"),
         ("glob", json!({"pattern": "*.rs"}), ".hidden/c.rs\nsrc/a.rs\nsrc/deep/b.rs"),
         ("glob", json!({"pattern": "src/*.{rs,txt}"}), "src/a.rs\nsrc/app.txt"),
         ("glob", json!({"pattern": "**/b.*", "path": "src"}), "src/deep/b.rs"),
@@ -174,4 +179,22 @@ fn a_folders_rules_file_comes_once_with_a_read() {
     let results = world.run([world.look(APP), call("read", json!({"filePath": APP, "limit": 1}))]).results();
     assert_has(&results[0], "FOLDER-RULES");
     assert_lacks(&results[1], "FOLDER-RULES");
+}
+
+#[test]
+fn a_folders_name_makes_no_file() {
+    let world = world!();
+    assert_has(
+        &world.run([call("write", json!({"filePath": "docs/", "content": ""}))]).results()[0],
+        "must name a file",
+    );
+}
+
+#[test]
+fn a_huge_patch_is_counted_but_not_stored() {
+    let world = world!();
+    world.write("big.txt", format!("old {}\n", "x".repeat(1 << 20)));
+    let run = world.run_with(&["--format", "json"], [world.edit("big.txt", "old", "new")]);
+    assert_has(&run.err, "+1 -1");
+    assert!(run.out.len() < 100_000);
 }
