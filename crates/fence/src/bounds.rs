@@ -52,6 +52,11 @@ impl Bounds {
         self.entry(path).map_or(&Mode::Read, |(_, mode)| mode)
     }
 
+    /// Whether a later command can have these very bounds. A layer or a proxy serves only one.
+    pub(crate) fn can_recur(&self) -> bool {
+        !matches!(self.network, Network::Proxy(_)) && !self.paths.values().any(|mode| matches!(mode, Mode::Overlay(_)))
+    }
+
     /// The entries that differ from what is around them, outermost first.
     pub(crate) fn steps(&self) -> impl Iterator<Item = (&Path, &Mode)> {
         let around = |path: &Path| path.parent().map_or(&Mode::Read, |parent| self.mode(parent));

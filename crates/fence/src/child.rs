@@ -8,7 +8,7 @@ use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 
 use crate::holder::Holder;
-use crate::wire::{self, Exit, Order, Report};
+use crate::wire::{self, Exit, Order, Report, Setting};
 use crate::{Bounds, Program};
 
 /// A process that the kernel cannot kill, as on a dead network drive, must not hang its owner.
@@ -27,6 +27,14 @@ pub struct Child {
 
 impl Child {
     pub(crate) async fn start(holder: &Holder, program: &Program, bounds: Option<&Bounds>) -> io::Result<Self> {
+        let setting = Setting { directory: program.directory.clone(), bounds: bounds.cloned(), ahead: false };
+        let mut child = Self::order(holder, &setting, program.output_only).await?;
+        child.send(&program.encode()).await?;
+        child.started().await
+    }
+
+    /// Has a keeper build the sandbox. It then waits for a program.
+    pub(crate) async fn order(holder: &Holder, setting: &Setting, output_only: bool) -> io::Result<Self> {
         let mut theirs = Vec::new();
         let mut output = || {
             let (reader, writer) = io::pipe()?;
@@ -35,20 +43,28 @@ impl Child {
         };
         let stdout = Some(output()?);
         let (mut stderr, mut stdin) = (None, None);
-        if !program.output_only {
+        if !output_only {
             stderr = Some(output()?);
             let (reader, writer) = io::pipe()?;
             theirs.push(reader.into());
             stdin = Some(pipe::Sender::from_owned_fd(writer.into())?);
         }
 
-        let mut channel = holder.order(Order::run(bounds), &theirs)?;
+        let keeper = BufReader::new(holder.order(Order::run(setting.bounds.as_ref()), &theirs)?).lines();
         drop(theirs);
-        channel.write_all(&wire::line(&(program, bounds))?).await?;
-        let keeper = BufReader::new(channel).lines();
         let mut child = Self { stdin, stdout, stderr, keeper, overlay_refused: false, exit: None, kept: None };
-        match child.report().await {
-            Some(Report::Started { overlay_refused }) => Ok(Self { overlay_refused, ..child }),
+        child.send(&serde_json::to_vec(setting)?).await?;
+        Ok(child)
+    }
+
+    /// Whether a keeper that was ordered ahead takes on `program`. If not, it has not been run.
+    pub(crate) async fn accepts(&mut self, program: &Program) -> bool {
+        self.send(&program.encode()).await.is_ok() && matches!(self.report().await, Some(Report::Accepted))
+    }
+
+    pub(crate) async fn started(mut self) -> io::Result<Self> {
+        match self.report().await {
+            Some(Report::Started { overlay_refused }) => Ok(Self { overlay_refused, ..self }),
             Some(Report::Failed { not_found: true, message }) => Err(io::Error::new(io::ErrorKind::NotFound, message)),
             Some(Report::Failed { message, .. }) => Err(io::Error::other(message)),
             _ => Err(io::Error::other("the helper process ended before the program had started")),
@@ -101,6 +117,12 @@ impl Child {
     pub fn changed_copy(&self, path: &Path) -> Option<&str> {
         let copies = &self.exit.as_ref()?.copies;
         copies.iter().find(|(copy, _)| copy == path).map(|(_, content)| content.as_str())
+    }
+
+    async fn send(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let mut message = Vec::new();
+        wire::frame(&mut message, bytes);
+        self.keeper.get_mut().write_all(&message).await
     }
 
     async fn report(&mut self) -> Option<Report> {

@@ -3,12 +3,13 @@ use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 
 use lanyard_protocol::FenceLevel;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::io::Interest;
 use tokio::net::TcpSocket;
 
 use crate::holder::Holder;
-use crate::wire::{self, Order, Role};
+use crate::wire::{self, Order, Role, Setting};
 use crate::{Bounds, Child, Network, Program, peer, seatbelt};
 
 static UNFENCED: Holder = Holder::new(Role::Plain);
@@ -26,6 +27,8 @@ struct Inner {
     holder: Holder,
     expected: OnceLock<FenceLevel>,
     found: OnceLock<FenceLevel>,
+    /// A keeper whose sandbox is ready for the next command, if that has the same setting as the last.
+    spare: Mutex<Option<(Setting, Child)>>,
 }
 
 /// What this machine can enforce.
@@ -49,7 +52,8 @@ impl Support {
 
 impl Default for Fence {
     fn default() -> Self {
-        Self(Arc::new(Inner { holder: Holder::new(Role::Fenced), expected: OnceLock::new(), found: OnceLock::new() }))
+        let (expected, found, spare) = Default::default();
+        Self(Arc::new(Inner { holder: Holder::new(Role::Fenced), expected, found, spare }))
     }
 }
 
@@ -68,13 +72,36 @@ impl Fence {
 
     /// Starts a program within as much of `bounds` as the level can hold, or not at all.
     pub async fn spawn(&self, program: &Program, bounds: &Bounds) -> io::Result<Child> {
-        if self.start()?.level == FenceLevel::Seatbelt {
+        let level = self.start()?.level;
+        if level == FenceLevel::Seatbelt {
             let mut program = program.clone();
             let profile = seatbelt::profile(bounds, &peer::protected_ports())?;
             program.argv.splice(0..0, [seatbelt::PROGRAM, "-p", &profile, "--"].map(Into::into));
             return Child::start(&self.0.holder, &program, None).await;
         }
+        if level == FenceLevel::Full && program.output_only && bounds.can_recur() {
+            return self.spawn_recurring(program, bounds).await;
+        }
         Child::start(&self.0.holder, program, Some(bounds)).await
+    }
+
+    /// Uses the spare keeper if it fits, and orders the next one, which gets ready while the program runs.
+    async fn spawn_recurring(&self, program: &Program, bounds: &Bounds) -> io::Result<Child> {
+        let setting = Setting { directory: program.directory.clone(), bounds: Some(bounds.clone()), ahead: true };
+        let mut spare = self.0.spare.lock().take().filter(|(built, _)| *built == setting).map(|(_, child)| child);
+        if let Some(child) = &mut spare
+            && !child.accepts(program).await
+        {
+            spare = None;
+        }
+        let child = match spare {
+            Some(child) => child.started().await?,
+            None => Child::start(&self.0.holder, program, Some(bounds)).await?,
+        };
+        // If this fails, the next command orders its own, and has someone to report to.
+        let next = Child::order(&self.0.holder, &setting, true).await;
+        *self.0.spare.lock() = next.ok().map(|next| (setting, next));
+        Ok(child)
     }
 
     /// A socket on the loopback interface of the commands whose network is not [`Network::Open`].

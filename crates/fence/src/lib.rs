@@ -11,6 +11,10 @@
 //! PID namespace. For each command it forks a *keeper*, which builds the sandbox, starts the command and
 //! adopts its orphans. A keeper ends its tree when its socket to Lanyard closes, and the kernel closes
 //! that however Lanyard dies.
+//!
+//! Most commands have the bounds of the one before. So at the full level a *spare* keeper builds that
+//! sandbox ahead and sleeps. It is used once, and only if the bounds, the files they name and the mounts
+//! are all still the same.
 
 mod bounds;
 mod child;

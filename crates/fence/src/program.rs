@@ -1,10 +1,13 @@
 use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
+use std::process::Command;
 
-use serde::{Deserialize, Serialize};
+use crate::wire;
 
 /// What to start. It has no terminal; its standard streams are pipes.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Program {
     pub(crate) argv: Vec<OsString>,
     pub(crate) directory: OsString,
@@ -42,5 +45,26 @@ impl Program {
     pub fn output_only(&mut self) -> &mut Self {
         self.output_only = true;
         self
+    }
+
+    /// The arguments in one frame, then each variable's name and value.
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let (mut arguments, mut message) = (Vec::new(), Vec::new());
+        self.argv.iter().for_each(|argument| wire::frame(&mut arguments, argument.as_bytes()));
+        wire::frame(&mut message, &arguments);
+        for text in self.env.iter().flat_map(|(name, value)| [name, value]) {
+            wire::frame(&mut message, text.as_bytes());
+        }
+        message
+    }
+
+    /// The command that [`Self::encode`] described.
+    pub(crate) fn command(mut message: &[u8]) -> io::Result<Command> {
+        let next = |rest: &mut &[u8]| wire::read_frame(rest).ok().map(OsString::from_vec);
+        let mut arguments = &wire::read_frame(&mut message)?[..];
+        let mut command = Command::new(next(&mut arguments).ok_or_else(|| io::Error::other("the command is empty"))?);
+        command.args(std::iter::from_fn(|| next(&mut arguments)));
+        command.env_clear().envs(std::iter::from_fn(|| next(&mut message).zip(next(&mut message))));
+        Ok(command)
     }
 }

@@ -1,11 +1,11 @@
 //! What Lanyard and its helpers say to each other. Both ends are the same binary.
 //!
 //! The holder is sent only an [`Order`] and descriptors. The first is a socket of the order's own, over
-//! which the keeper reads a [`Request`] and writes [`Report`]s, as lines of JSON. So nothing that one
-//! command is told is ever in the memory that the next one is forked from.
+//! which the keeper reads a [`Setting`] and then a program, each as a [`frame`], and writes [`Report`]s as
+//! lines of JSON. So nothing that one command is told is ever in the memory that the next one is forked from.
 
 use std::ffi::OsString;
-use std::io::{self, IoSlice, IoSliceMut};
+use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
@@ -16,7 +16,7 @@ use rustix::net::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Bounds, Program};
+use crate::Bounds;
 
 /// Set for the helper, to the name of its [`Role`].
 pub const HELPER_VARIABLE: &str = "LANYARD_HELPER";
@@ -67,11 +67,20 @@ impl Order {
     }
 }
 
-pub type Request = (Program, Option<Bounds>);
+/// All that a keeper needs to build the sandbox.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Setting {
+    pub directory: OsString,
+    pub bounds: Option<Bounds>,
+    /// The program comes later, if at all. The keeper leaves if its sandbox is out of date by then.
+    pub ahead: bool,
+}
 
 /// The keeper closes the socket when no process of its tree is left.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Report {
+    /// From a keeper that was started ahead. Without this, it has not run the program and never will.
+    Accepted,
     Started { overlay_refused: bool },
     Failed { not_found: bool, message: String },
     Exited(Exit),
@@ -89,6 +98,20 @@ pub fn line(message: &impl Serialize) -> io::Result<Vec<u8>> {
     let mut line = serde_json::to_vec(message)?;
     line.push(b'\n');
     Ok(line)
+}
+
+/// Adds `bytes` to `message`, after their length.
+pub fn frame(message: &mut Vec<u8>, bytes: &[u8]) {
+    message.extend(bytes.len().to_ne_bytes());
+    message.extend(bytes);
+}
+
+pub fn read_frame(from: &mut impl Read) -> io::Result<Vec<u8>> {
+    let mut length = [0; size_of::<usize>()];
+    from.read_exact(&mut length)?;
+    let mut bytes = vec![0; usize::from_ne_bytes(length)];
+    from.read_exact(&mut bytes)?;
+    Ok(bytes)
 }
 
 pub fn send(socket: impl AsFd, bytes: &[u8], descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {

@@ -67,6 +67,39 @@ async fn only_writable_paths_can_be_written() {
     assert_eq!(fence.level(), Fence::default().level(), "the guess differs from {:?}", fence.start());
 }
 
+/// Each command after the first finds a sandbox that was built before the change.
+#[tokio::test]
+async fn equal_bounds_hold_after_the_files_have_changed() {
+    let changes = [
+        "true",
+        "echo canary > closed/late",
+        "echo canary > new; mv new closed/key",
+        "rm closed/key; echo canary > closed/key",
+        "mv closed/key moved; ln moved closed/key",
+        "mv closed old; mkdir closed; echo canary > closed/key",
+        "mv open gone; mkdir open",
+        "rm -r open; mkdir open",
+    ];
+    let folder = tempfile::tempdir().unwrap();
+    let root = folder.path().canonicalize().unwrap();
+    let change = |line: &str| {
+        assert!(std::process::Command::new("sh").args(["-ec", line]).current_dir(&root).status().unwrap().success());
+    };
+    change("mkdir open closed; echo canary > closed/key");
+    let bounds = bounds(&root, [("open", Mode::Write), ("closed/key", Mode::Hidden), ("closed/late", Mode::Hidden)]);
+    let mut program = Program::new(["sh", "-c", "cat closed/key closed/late; echo ran >> open/log"], &root);
+    let fence = Fence::default();
+    for line in changes {
+        change(line);
+        let text = output(&mut fence.spawn(program.output_only(), &bounds).await.unwrap()).await;
+        assert!(!text.contains("canary"), "after `{line}`: {text}");
+        assert_eq!(std::fs::read_to_string(root.join("open/log")).unwrap(), "ran\n", "after `{line}`");
+        // A program with a stdin leaves the spare alone, which gives that the time to get ready.
+        output(&mut fence.spawn(&Program::new(["true"], "/"), &Bounds::default()).await.unwrap()).await;
+        change("rm open/log");
+    }
+}
+
 #[test]
 fn the_seatbelt_profile_is_as_recorded() {
     let paths = [

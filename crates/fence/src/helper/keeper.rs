@@ -1,7 +1,7 @@
 //! The keeper of one command: it starts it, reports on it, and ends all that is left of it.
 
 use std::collections::HashSet;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -13,8 +13,9 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, wait};
 
 use super::signals::{self, ChildSignal};
-use super::{Ground, Sandbox, tree};
-use crate::wire::{self, During, Exit, Order, Report, Request};
+use super::{Entrance, Ground, Sandbox, spawn, tree};
+use crate::Program;
+use crate::wire::{self, During, Exit, Order, Report, Setting};
 
 /// Long enough for a program to remove its lock files, short enough for a cancel to feel prompt.
 const GRACE: Duration = Duration::from_millis(300);
@@ -29,10 +30,23 @@ pub fn serve(order: Order, descriptors: Vec<OwnedFd>, ground: io::Result<&Ground
 
     let signal = ChildSignal::install()?;
     tree::adopt_orphans()?;
-    let mut request = String::new();
-    BufReader::new(&channel).read_line(&mut request)?;
-    let request = serde_json::from_str(&request)?;
-    match ground.and_then(|ground| start(request, descriptors, ground)) {
+    let Setting { directory, bounds, ahead } = serde_json::from_slice(&wire::read_frame(&mut channel)?)?;
+    let directory = Path::new(&directory);
+    let mut confined = ground.and_then(|ground| {
+        bounds.map(|bounds| ground.confine(directory, bounds, ahead)).transpose().during("cannot set up the fence")
+    });
+    if ahead {
+        let Ok(Some((sandbox, _))) = &mut confined else { return Ok(()) };
+        if !sandbox.stays_current(&channel)? {
+            return Ok(());
+        }
+    }
+    // Lanyard hangs up on a keeper that it has no use for after all.
+    let Ok(program) = wire::read_frame(&mut channel) else { return Ok(()) };
+    if ahead {
+        channel.write_all(&wire::line(&Report::Accepted)?)?;
+    }
+    match confined.and_then(|confined| start(Program::command(&program)?, directory, descriptors, confined)) {
         Ok((command, sandbox)) => Keeper { channel, command, running: true, sandbox }.keep(&signal),
         Err(error) => {
             let not_found = error.kind() == io::ErrorKind::NotFound;
@@ -42,30 +56,30 @@ pub fn serve(order: Order, descriptors: Vec<OwnedFd>, ground: io::Result<&Ground
 }
 
 fn start(
-    (program, bounds): Request,
+    mut command: Command,
+    directory: &Path,
     mut streams: impl Iterator<Item = OwnedFd>,
-    ground: &Ground,
+    confined: Option<(Sandbox, Entrance)>,
 ) -> io::Result<(Pid, Sandbox)> {
-    let (name, arguments) = program.argv.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;
     let stdout = streams.next().ok_or(io::ErrorKind::InvalidInput)?;
     let stderr = streams.next().map_or_else(|| stdout.try_clone(), Ok)?;
     let stdin = streams.next().map_or_else(Stdio::null, Stdio::from);
-    let directory = Path::new(&program.directory);
+    command.stdin(stdin).stdout(stdout).stderr(stderr);
 
-    let mut command = Command::new(name);
-    command.args(arguments).env_clear().envs(program.env).stdin(stdin).stdout(stdout).stderr(stderr);
-    // SAFETY: the keeper has one thread, and this is one system call.
-    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
-    let mut sandbox = match bounds {
-        Some(bounds) => ground.confine(&mut command, directory, bounds).during("cannot set up the fence")?,
-        None => Sandbox::default(),
+    let (sandbox, mut entrance) = confined.unzip();
+    let enter = move || {
+        rustix::process::setsid()?;
+        entrance.as_mut().map_or(Ok(()), |enter| enter())
     };
+    // SAFETY: the keeper has one thread, so its child may do anything.
+    unsafe { command.pre_exec(enter) };
     // Only now, because a folder that was entered earlier would lie beneath the mounts.
     std::env::set_current_dir(directory).during(format_args!("cannot enter {}", directory.display()))?;
-    let child =
-        command.spawn().map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", name.display())))?;
+    let name = command.get_program().to_owned();
+    let child = spawn(command).map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", name.display())))?;
+    let mut sandbox = sandbox.unwrap_or_default();
     sandbox.started();
-    Ok((Pid::from_child(&child), sandbox))
+    Ok((child, sandbox))
 }
 
 struct Keeper {

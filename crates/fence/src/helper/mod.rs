@@ -1,7 +1,7 @@
 //! The holder process. Everything under this module runs in it or in its forks, on a single thread.
 
 mod keeper;
-mod signals;
+pub mod signals;
 mod tree;
 
 use std::collections::HashSet;
@@ -16,13 +16,16 @@ use rustix::process::{Pid, Signal, WaitOptions, kill_process, wait};
 
 use self::signals::ChildSignal;
 #[cfg(target_os = "linux")]
-use crate::linux::{Ground, Sandbox};
+use crate::linux::{Ground, Sandbox, spawn};
 use crate::wire::{self, HELPER_VARIABLE, Order, Role};
 #[cfg(not(target_os = "linux"))]
-use portable::{Ground, Sandbox};
+use portable::{Ground, Sandbox, spawn};
 
 #[cfg(not(target_os = "linux"))]
 mod portable;
+
+/// Takes the process that calls it into a sandbox.
+pub type Entrance = Box<dyn FnMut() -> io::Result<()> + Send + Sync>;
 
 /// Longer than a keeper takes to end its tree.
 const LEAVING_PATIENCE: Duration = Duration::from_secs(3);

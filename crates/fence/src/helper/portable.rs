@@ -8,7 +8,9 @@ use std::path::Path;
 use std::process::Command;
 
 use rustix::event::PollFd;
+use rustix::process::Pid;
 
+use super::Entrance;
 use crate::wire::{Order, Role};
 use crate::{Bounds, Support};
 
@@ -31,15 +33,23 @@ impl Ground {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    pub fn confine(&self, _: &mut Command, _: &Path, _: Bounds) -> io::Result<Sandbox> {
-        Ok(Sandbox {})
+    pub fn confine(&self, _: &Path, _: Bounds, _ahead: bool) -> io::Result<(Sandbox, Entrance)> {
+        Ok((Sandbox {}, Box::new(|| Ok(()))))
     }
+}
+
+pub fn spawn(mut command: Command) -> io::Result<Pid> {
+    command.spawn().map(|child| Pid::from_child(&child))
 }
 
 #[derive(Default)]
 pub struct Sandbox {}
 
 impl Sandbox {
+    pub fn stays_current(&mut self, _: &UnixStream) -> io::Result<bool> {
+        Ok(false)
+    }
+
     pub fn started(&mut self) {}
 
     pub fn overlay_refused(&self) -> bool {

@@ -9,8 +9,10 @@ mod devices;
 mod landlock;
 mod mount;
 mod namespaces;
+mod origin;
 pub mod peer;
 mod seccomp;
+mod spawn;
 mod view;
 
 use std::collections::HashMap;
@@ -18,18 +20,20 @@ use std::ffi::OsString;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::Command;
+use std::time::Duration;
 
 use lanyard_protocol::FenceLevel;
-use rustix::event::PollFd;
+use rustix::event::{PollFd, PollFlags};
 use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CapabilitySet, CapabilitySets, move_into_link_name_space};
 
 use self::attributes::Supervisor;
+use self::origin::Origin;
+pub use self::spawn::spawn;
 use self::view::View;
+use crate::helper::{Entrance, signals};
 use crate::wire::{During, Order, Role};
 use crate::{Bounds, Network, Support};
 
@@ -106,16 +110,16 @@ impl Ground {
         Ok(rustix::net::socket(family, SocketType::STREAM, None)?)
     }
 
-    /// In the keeper: builds the sandbox, and arranges for `command` to enter it.
-    pub fn confine(&self, command: &mut Command, directory: &Path, bounds: Bounds) -> io::Result<Sandbox> {
+    /// In the keeper: builds the sandbox, and returns it with the way in.
+    pub fn confine(&self, directory: &Path, bounds: Bounds, ahead: bool) -> io::Result<(Sandbox, Entrance)> {
         match self.support.level {
-            FenceLevel::Full => self.confine_fully(command, directory, bounds),
-            FenceLevel::Basic => self.confine_basically(command, bounds),
-            _ => Ok(Sandbox::None),
+            FenceLevel::Full => self.confine_fully(directory, bounds, ahead),
+            FenceLevel::Basic => self.confine_basically(bounds),
+            _ => Ok((Sandbox::None, Box::new(|| Ok(())))),
         }
     }
 
-    fn confine_fully(&self, command: &mut Command, directory: &Path, bounds: Bounds) -> io::Result<Sandbox> {
+    fn confine_fully(&self, directory: &Path, bounds: Bounds, ahead: bool) -> io::Result<(Sandbox, Entrance)> {
         let is_offline = bounds.network != Network::Open;
         if is_offline {
             self.go_offline()?;
@@ -124,6 +128,7 @@ impl Ground {
         // Each path takes a descriptor while the view is built.
         let files = getrlimit(Resource::Nofile);
         setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
+        let origin = ahead.then(|| Origin::take(&bounds)).transpose()?;
         let view = View::build(bounds, directory)?;
         let enter = move || {
             setrlimit(Resource::Nofile, files)?;
@@ -131,12 +136,10 @@ impl Ground {
             drop_privileges()?;
             if is_offline { seccomp::for_a_private_network() } else { Ok(()) }
         };
-        // SAFETY: the keeper has one thread, so its fork may do anything.
-        unsafe { command.pre_exec(enter) };
-        Ok(Sandbox::Full(view))
+        Ok((Sandbox::Full(view, origin), Box::new(enter)))
     }
 
-    fn confine_basically(&self, command: &mut Command, mut bounds: Bounds) -> io::Result<Sandbox> {
+    fn confine_basically(&self, mut bounds: Bounds) -> io::Result<(Sandbox, Entrance)> {
         if self.support.landlock < Support::LANDLOCK_PORTS && bounds.network != Network::Open {
             bounds.network = Network::Closed;
         }
@@ -149,9 +152,7 @@ impl Ground {
             ruleset.take().map_or(Ok(()), landlock::enforce)?;
             seccomp::without_namespaces(network, &to_supervisor)
         };
-        // SAFETY: as above.
-        unsafe { command.pre_exec(enter) };
-        Ok(Sandbox::Basic(supervisor))
+        Ok((Sandbox::Basic(supervisor), Box::new(enter)))
     }
 
     fn go_offline(&self) -> io::Result<()> {
@@ -164,11 +165,31 @@ impl Ground {
 pub enum Sandbox {
     #[default]
     None,
-    Full(View),
+    /// With its origin for as long as it waits for a command.
+    Full(View, Option<Origin>),
     Basic(Supervisor),
 }
 
 impl Sandbox {
+    /// For one that was built ahead: sleeps until `channel` can be read, and says whether a sandbox built
+    /// now would be the same. Gives up as soon as a mount changes, so as not to keep a drive in use.
+    pub fn stays_current(&mut self, channel: &UnixStream) -> io::Result<bool> {
+        let Self::Full(view, origin) = self else { return Ok(false) };
+        let Some(origin) = origin.take() else { return Ok(false) };
+        // The view's own mounts are the first news in its table.
+        signals::poll(&mut [view.watched()], Some(Duration::ZERO))?;
+        loop {
+            let mut watched = [PollFd::new(channel, PollFlags::IN), origin.watched(), view.watched()];
+            signals::poll(&mut watched, None)?;
+            match watched.map(|watched| !watched.revents().is_empty()) {
+                [false, false, false] => {}
+                // A file may have been renamed, which takes its mount along, and linked back.
+                [true, false, false] => return Ok(origin.is_unchanged() && view.repair().is_ok()),
+                _ => return Ok(false),
+            }
+        }
+    }
+
     pub fn started(&mut self) {
         if let Self::Basic(supervisor) = self {
             supervisor.connect();
@@ -176,14 +197,14 @@ impl Sandbox {
     }
 
     pub fn overlay_refused(&self) -> bool {
-        matches!(self, Self::Full(view) if view.overlay_refused)
+        matches!(self, Self::Full(view, _) if view.overlay_refused)
     }
 
     /// When this is ready, [`Self::attend`] is due.
     pub fn watched(&self) -> Option<PollFd<'_>> {
         match self {
             Self::None => None,
-            Self::Full(view) => Some(view.watched()),
+            Self::Full(view, _) => Some(view.watched()),
             Self::Basic(supervisor) => supervisor.watched(),
         }
     }
@@ -192,14 +213,14 @@ impl Sandbox {
     pub fn attend(&mut self) -> io::Result<()> {
         match self {
             Self::None => {}
-            Self::Full(view) => view.repair()?,
+            Self::Full(view, _) => view.repair()?,
             Self::Basic(supervisor) => supervisor.answer(),
         }
         Ok(())
     }
 
     pub fn changed_copies(&self) -> Vec<(OsString, String)> {
-        if let Self::Full(view) = self { view.changed_copies() } else { Vec::new() }
+        if let Self::Full(view, _) = self { view.changed_copies() } else { Vec::new() }
     }
 }
 

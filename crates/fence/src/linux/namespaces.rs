@@ -11,6 +11,7 @@ use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{Pid, WaitOptions, WaitStatus, getegid, geteuid, waitpid};
 
 use super::checked;
+use super::spawn::vfork;
 use crate::helper::leave;
 use crate::wire::During;
 
@@ -19,19 +20,12 @@ const SHARED: libc::c_int = libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLON
 /// Whether a process here can make namespaces and mount in them. Some systems allow the first and
 /// refuse the second. This runs in Lanyard itself, so it borrows its memory and does not copy it.
 pub fn are_usable() -> bool {
-    extern "C" fn try_mount(_: *mut libc::c_void) -> libc::c_int {
-        // SAFETY: the strings are static, and the mount ends with this process.
-        unsafe { libc::mount(c"proc".as_ptr(), c"/proc".as_ptr(), c"proc".as_ptr(), PROC_FLAGS, null()) }
-    }
-    const PROC_FLAGS: libc::c_ulong = libc::MS_NOSUID | libc::MS_NODEV | libc::MS_NOEXEC;
-
-    let mut stack = Vec::<u128>::with_capacity(4096);
-    let top = stack.spare_capacity_mut().as_mut_ptr_range().end;
-    let flags = SHARED | libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
-    // SAFETY: this thread sleeps until the child has exited, and the child touches only its own stack
-    // and this thread's `errno`.
-    let pid = unsafe { libc::clone(try_mount, top.cast(), flags, std::ptr::null_mut()) };
-    Pid::from_raw(pid.max(0)).and_then(collect).is_some_and(|status| status.exit_status() == Some(0))
+    let flags = libc::MS_NOSUID | libc::MS_NODEV | libc::MS_NOEXEC;
+    // SAFETY: the strings are static, and the mount ends with the child.
+    let mut try_mount = || unsafe { libc::mount(c"proc".as_ptr(), c"/proc".as_ptr(), c"proc".as_ptr(), flags, null()) };
+    // SAFETY: the child touches only its own stack and this thread's `errno`.
+    let child = unsafe { vfork(SHARED, &mut try_mount) };
+    child.ok().and_then(collect).is_some_and(|status| status.exit_status() == Some(0))
 }
 
 /// Goes on as the first process of new user, mount, PID and IPC namespaces, in which `furnish` has run.

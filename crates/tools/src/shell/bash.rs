@@ -145,9 +145,9 @@ impl Call {
             }
         }
         if self.shell.is_fenced(policy)
-            && self.shell.level() == FenceLevel::None
             && policy.is_confined()
             && !permit.is_named()
+            && self.shell.level() == FenceLevel::None
         {
             let why = "this machine has no sandbox to hold the agent's rules".into();
             accesses.push(Access::Guarded { action: "bash".into(), resource: self.line.clone(), why });

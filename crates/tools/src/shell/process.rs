@@ -125,6 +125,10 @@ impl Ending {
 impl Process {
     async fn start(shell: &Arc<Shell>, request: Request, context: &Context) -> io::Result<(Self, Option<Watch>)> {
         let Request { line, directory, clearance, background, .. } = request;
+        if clearance.is_some() {
+            // The first command's fence starts while its snapshot is taken.
+            shell.warm();
+        }
         let added = context.host.shell_env(&directory).await.map_err(io::Error::other)?;
 
         let (owner, journal) = (shell.clone(), context.journal.clone());

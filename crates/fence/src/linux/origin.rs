@@ -1,0 +1,47 @@
+//! What a view was built from, for one that is built ahead and may only be used if none of that has changed.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use rustix::event::{PollFd, PollFlags};
+
+use super::mount;
+use crate::Bounds;
+
+/// Device and inode. A number is only reused after a removal, which the view's own mount table shows.
+type Identity = Option<(u64, u64)>;
+
+pub struct Origin {
+    /// Leads past the view, so it is closed before the command starts.
+    root: File,
+    mount_table: File,
+    places: Vec<(PathBuf, Identity)>,
+}
+
+impl Origin {
+    /// Must come before the keeper leaves the holder's mount namespace.
+    pub fn take(bounds: &Bounds) -> io::Result<Self> {
+        let (root, mount_table) = (File::open("/")?, File::open("/proc/self/mountinfo")?);
+        let steps = || bounds.steps().map(|(path, _)| path);
+        let places = steps().chain(bounds.pins(steps())).map(|path| Ok((path.to_owned(), identify(&root, path)?)));
+        Ok(Self { places: places.collect::<io::Result<_>>()?, root, mount_table })
+    }
+
+    /// Ready when something has been mounted or unmounted on the machine.
+    pub fn watched(&self) -> PollFd<'_> {
+        PollFd::new(&self.mount_table, PollFlags::PRI)
+    }
+
+    /// Whether each path still names the same file, or still none.
+    pub fn is_unchanged(&self) -> bool {
+        self.places.iter().all(|(path, then)| identify(&self.root, path).is_ok_and(|now| now == *then))
+    }
+}
+
+fn identify(root: &File, path: &Path) -> io::Result<Identity> {
+    let identity = |place: OwnedFd| File::from(place).metadata().map(|found| (found.dev(), found.ino()));
+    mount::locate_below(root, path.strip_prefix("/").unwrap_or(path))?.map(identity).transpose()
+}
