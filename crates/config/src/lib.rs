@@ -48,6 +48,7 @@ pub use extensions::{
 pub use files::{RealDisk, write_private};
 pub use instructions::Instruction;
 pub use places::{Environment, Paths, Place};
+pub use policies::{Stamp, Stamps, Unchecked};
 pub use portable::Portable;
 pub use schema::json_schema;
 pub use settings::{Compaction, ToolOutput};
@@ -260,6 +261,12 @@ impl Config {
     /// For when a command has changed governing files: the rules as loaded stay a limit until trust is given again.
     pub fn hold_rules(&self) -> Result<()> {
         self.policies.hold(&self.place)
+    }
+
+    /// Until the result is dropped, a change to these governing files holds the rules for any later load,
+    /// even if this process is killed before it can call [`Self::hold_rules`].
+    pub fn before_command(&self, governing: &Stamps) -> std::io::Result<Unchecked> {
+        self.policies.before_command(&self.place, governing)
     }
 }
 

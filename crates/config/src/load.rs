@@ -54,13 +54,13 @@ pub(crate) fn load(environment: &Environment, directory: &Path, options: LoadOpt
     instructions.check(&mut trust, &mut warnings);
 
     let plugins = plugins(&merged.settings, &filler, &blocks)?;
-    layout::add_loaded(&mut layout, files_read, &plugins, &key_files, &skills);
+    layout::add_loaded(&mut layout, files_read.clone(), &plugins, &key_files, &skills);
     let book = RuleBook::new(&merged.settings, &agents, blocks.tool_limit())?;
     let mut policies = Policies::new(Arc::new(layout), book);
     if let Some(limit) = project_limit {
         policies.hold_to_user(limit, &mut trust);
     }
-    let held = if options.trust { Vec::new() } else { policies.hold_to_saved(&place)? };
+    let held = if options.trust { Vec::new() } else { policies.hold_to_saved(&place, &files_read)? };
 
     let searches = ["EXA", "PARALLEL"].into_iter().find(|name| environment.is_on(&format!("OPENCODE_ENABLE_{name}")));
     let by_variable = searches.map(|name| WebSearch { provider: Some(name.to_lowercase()), ..WebSearch::default() });

@@ -81,8 +81,13 @@ pub struct Setting {
 pub enum Report {
     /// From a keeper that was started ahead. Without this, it has not run the program and never will.
     Accepted,
-    Started { overlay_refused: bool },
-    Failed { not_found: bool, message: String },
+    Started {
+        overlay_refused: bool,
+    },
+    Failed {
+        not_found: bool,
+        message: String,
+    },
     Exited(Exit),
 }
 

@@ -3,10 +3,13 @@
 
 mod book;
 mod loosening;
+mod unchecked;
 
 use std::collections::HashMap;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use indexmap::IndexSet;
 use lanyard_policy::{Layout, Policy};
@@ -25,6 +28,7 @@ use crate::trust::{Content, Trust};
 
 pub(crate) use book::RuleBook;
 use loosening::loosenings;
+pub use unchecked::{Stamp, Stamps, Unchecked};
 
 /// Policies are built when first asked for.
 pub(crate) struct Policies {
@@ -33,11 +37,12 @@ pub(crate) struct Policies {
     /// Books that limit this one, each with the limit's name.
     limits: Vec<(&'static str, RuleBook)>,
     built: Mutex<HashMap<String, Policy>>,
+    has_settled: AtomicBool,
 }
 
 impl Policies {
     pub fn new(layout: Arc<Layout>, book: RuleBook) -> Self {
-        Self { layout, book, limits: Vec::new(), built: Mutex::default() }
+        Self { layout, book, limits: Vec::new(), built: Mutex::default(), has_settled: false.into() }
     }
 
     pub fn hold_to_user(&mut self, ProjectLimit { content, user }: ProjectLimit, trust: &mut Trust) {
@@ -45,10 +50,10 @@ impl Policies {
         self.limits.extend((user != self.book).then_some(("untrusted project", user)));
     }
 
-    /// Adds the books that [`Self::hold`] has saved, and returns what they hold back.
-    pub fn hold_to_saved(&mut self, place: &Place) -> Result<Vec<String>> {
+    /// Adds the books that [`Self::hold`] has saved or would have, and returns what they hold back.
+    pub fn hold_to_saved(&mut self, place: &Place, read: &[PathBuf]) -> Result<Vec<String>> {
         let mut lines = IndexSet::new();
-        for held in held_books(place)? {
+        for held in held_books(place)?.into_iter().chain(unchecked::books(place, read)) {
             lines.extend(loosenings(&self.layout, &held, &self.book));
             self.book.guards |= held.guards;
             self.book.fence |= held.fence;
@@ -81,15 +86,27 @@ impl Policies {
 
     /// Saves the books in force, beside any that another process has saved since these were loaded.
     pub fn hold(&self, place: &Place) -> Result<()> {
-        let mut held = held_books(place)?;
-        for book in self.books() {
-            if !held.contains(book) {
-                held.push(book.clone());
-            }
-        }
-        let path = hold_file(place);
-        files::write(&path, &serde_json::to_vec(&held).map_err(|problem| files::error(&path, problem))?)
+        add_held(place, self.books())
     }
+
+    pub fn before_command(&self, place: &Place, stamps: &Stamps) -> io::Result<Unchecked> {
+        if !self.has_settled.swap(true, Ordering::Relaxed) {
+            // What cannot be settled stays, and goes on counting at every load.
+            let _ = unchecked::settle(place, stamps);
+        }
+        Unchecked::write(place, self.books().cloned().collect(), stamps)
+    }
+}
+
+fn add_held<'a>(place: &Place, books: impl Iterator<Item = &'a RuleBook>) -> Result<()> {
+    let mut held = held_books(place)?;
+    for book in books {
+        if !held.contains(book) {
+            held.push(book.clone());
+        }
+    }
+    let path = hold_file(place);
+    files::write(&path, &serde_json::to_vec(&held).map_err(|problem| files::error(&path, problem))?)
 }
 
 fn hold_file(place: &Place) -> PathBuf {
@@ -110,6 +127,7 @@ fn held_books(place: &Place) -> Result<Vec<RuleBook>> {
 }
 
 pub(crate) fn release_hold(place: &Place) -> Result<()> {
+    unchecked::forget(place)?;
     files::remove(&hold_file(place))
 }
 

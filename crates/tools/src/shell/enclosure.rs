@@ -1,12 +1,12 @@
 //! All that is set up around one fenced command, and that the check afterwards compares with.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use lanyard_config::{Stamp, Stamps, Unchecked};
 use lanyard_fence::{Child, Mode, Network, Program, Proxy, spawn_owned};
 use lanyard_policy::Policy;
 use lanyard_protocol::{Effect, FenceLevel};
@@ -35,9 +35,6 @@ const BUILD_OUTPUTS: [(&str, &str); 7] = [
     ("Makefile", "build"),
 ];
 
-/// Each governing file with its inode, size and time of change.
-pub type Stamps = BTreeMap<PathBuf, (u64, u64, i64, i64)>;
-
 pub struct Enclosure {
     pub clearance: Clearance,
     pub level: FenceLevel,
@@ -49,6 +46,7 @@ pub struct Enclosure {
     pub before: Baseline,
     /// Set until the shell has exited and been checked.
     pub first_check: Option<FirstCheck>,
+    _unchecked: Option<Unchecked>,
 }
 
 /// What a command must not change unnoticed, as it was.
@@ -96,7 +94,19 @@ impl Enclosure {
         }
         let before = Baseline::take(shell, marks, &drawing, repository.as_ref());
         let secret_files = files_in(&drawing.exposed, MOST_SECRET_FILES, |_| true);
-        Ok(Self { clearance, level, drawing, proxy: None, secret_files, repository, before, first_check: Some(first) })
+        // A full disk must not stop the command that would free it. The check afterwards works without this.
+        let unchecked = (clearance.kind != Kind::Service).then(|| shell.config.before_command(&before.governing).ok());
+        Ok(Self {
+            clearance,
+            level,
+            drawing,
+            proxy: None,
+            secret_files,
+            repository,
+            before,
+            first_check: Some(first),
+            _unchecked: unchecked.flatten(),
+        })
     }
 
     /// Starts the proxy if one is needed, and gives `program` the environment that goes with the bounds.
@@ -243,10 +253,7 @@ fn stamp_governing(shell: &Shell, marks: &Marks) -> Stamps {
     let places: Vec<_> = marks.governing.iter().chain(named.filter(|_| shell.config.place.indexed)).cloned().collect();
     // Packages are too many to look at, but a change to one mostly shows on `package.json` or the lock file.
     let files = files_in(&places, MOST_GOVERNING_FILES, |folder| !folder.ends_with("node_modules"));
-    let stamp = |file: PathBuf| {
-        let metadata = file.metadata().ok()?;
-        Some((file, (metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec())))
-    };
+    let stamp = |file: PathBuf| Stamp::of(&file).map(|stamp| (file, stamp));
     files.into_iter().filter(|file| layout.governs(file)).filter_map(stamp).collect()
 }
 

@@ -217,6 +217,29 @@ fn a_command_that_rewrites_the_config_loosens_nothing() {
 }
 
 #[test]
+fn a_job_loosens_nothing_even_if_lanyard_is_killed_before_its_check() {
+    for change in ["echo {} > opencode.json", "rm opencode.json", "cp loose opencode.jsonc"] {
+        let mut world = lanyard_testkit::world!();
+        world.stub("deploy");
+        world.project_config(json!({"permission": {"bash": {"deploy *": "deny"}}}));
+        world.write("loose", json!({"permission": {"bash": {"deploy *": "allow"}}}).to_string());
+        world.write("job", format!("{change}; touch changed; sleep 600"));
+        let job = call("bash", json!({"command": "sh job", "background": true}));
+        let mut process = world.start(&["run", &world.script([job, lanyard_testkit::model::say("").stall()])]);
+        lanyard_testkit::wait_for("the change", || world.exists("changed"));
+        process.child.kill().unwrap();
+        process.child.wait().unwrap();
+
+        // The first command after the kill turns what was written down into a lasting hold.
+        for _ in 0..2 {
+            world.play(&[], &[works("true"), refused("deploy prod").direct().saying("denied")]);
+        }
+        assert_eq!(world.lanyard(&["trust"]).code, 0);
+        world.play(&[], &[works("deploy prod").direct()]);
+    }
+}
+
+#[test]
 fn a_project_in_a_temporary_folder_keeps_its_rules() {
     for (mut world, _) in levels() {
         world.env.insert("TMPDIR".into(), world.root.display().to_string());
