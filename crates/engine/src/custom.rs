@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lanyard_config::{Agent, CustomCommand, Piece};
+use lanyard_config::{Agent, CustomCommand, Piece, Skill};
 use lanyard_policy::Access;
 use lanyard_protocol::command::PromptOptions;
 use lanyard_protocol::text::headline;
@@ -163,7 +163,12 @@ impl Turn<'_> {
         let Some(found) = setup.config.all_skills().find(|skill| skill.name == name) else {
             return self.run.unless_stopped(setup.extensions.prompt(name, arguments)).await;
         };
-        let caller = Caller { by_user: true, title: name.into(), ..Caller::new(self.run, id, "", "skill") };
+        self.load_skill(id, found, true).await
+    }
+
+    pub async fn load_skill(&self, id: &MessageId, found: &Skill, by_user: bool) -> Result<String> {
+        let name = found.name.as_str();
+        let caller = Caller { by_user, title: name.into(), ..Caller::new(self.run, id, "", "skill") };
         caller
             .pass(&[Access::named("skill", name)], &mut |_| Ok(Preview::None))
             .await

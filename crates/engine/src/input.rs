@@ -89,8 +89,9 @@ impl Turn<'_> {
         let is_subagent =
             |name: &str| config.agents.iter().any(|agent| agent.name == name && agent.mode != AgentMode::Primary);
         let is_path = |name: &str| lanyard_tools::absolute(&config, name).exists();
+        let skill = |name: &str| config.all_skills().find(|skill| skill.name == name);
         let mut parts = Vec::new();
-        for name in mentioned_names(text, |name| is_subagent(name) || is_path(name)) {
+        for name in mentioned_names(text, |name| is_subagent(name) || skill(name).is_some() || is_path(name)) {
             if is_subagent(name) {
                 self.run.mentioned.lock().push(name.into());
                 parts.push(Part::note(format!(
@@ -98,7 +99,14 @@ impl Turn<'_> {
                 )));
                 continue;
             }
-            match self.attach(id, Path::new(name), false).await {
+            let attached = match skill(name) {
+                Some(skill) => match self.load_skill(id, skill, false).await {
+                    Ok(text) => Ok(vec![Part::note(format!("The user wants the `{name}` skill followed:\n{text}"))]),
+                    Err(error) => Err(error.message.into()),
+                },
+                None => self.attach(id, Path::new(name), false).await,
+            };
+            match attached {
                 Ok(attached) => parts.extend(attached),
                 Err(Stopped { text, .. }) => {
                     self.run.notice(Level::Warning, format!("@{name} is not attached. {text}"));

@@ -60,7 +60,11 @@ impl App {
         let before = std::mem::replace(&mut self.completion.word, word.clone());
         (self.completion.is_stale, self.completion.early_key) = (false, None);
         match word.split_at_checked(1) {
-            Some(("@", query)) => self.complete_mention(query),
+            Some(("@", query)) if before.starts_with('@') || self.commands.is_some() => self.complete_mention(query),
+            Some(("@", query)) => {
+                self.complete_mention(query);
+                self.fetch_commands(Self::complete_mention_again);
+            }
             Some(_) if before.starts_with('/') => self.complete_command(),
             Some(_) => {
                 self.complete_command();
@@ -101,6 +105,14 @@ impl App {
         self.completion.show(matching(items, query));
     }
 
+    /// The skills have arrived, and may match.
+    fn complete_mention_again(&mut self) {
+        let has_skills = self.commands.iter().flatten().any(|command| command.source == "skill");
+        if let Some(query) = self.completion.word.clone().strip_prefix('@').filter(|_| has_skills) {
+            self.complete_mention(query);
+        }
+    }
+
     fn complete_mention(&mut self, query: &str) {
         let word = self.completion.word.clone();
         self.completion.is_stale = true;
@@ -109,14 +121,14 @@ impl App {
                 return;
             }
             let agents = app.agents().iter().filter(|agent| !agent.hidden && agent.mode != AgentMode::Primary);
-            let agents = agents.filter(|agent| agent.name.to_lowercase().starts_with(&word[1..].to_lowercase()));
-            let agents = agents.map(|agent| {
-                Item::new(format!("@{} ", agent.name), format!("@{}", agent.name))
-                    .note(&agent.description)
-                    .aside("agent")
-            });
+            let agents = agents.map(|agent| (&agent.name, &agent.description, "agent"));
+            let skills = app.commands.iter().flatten().filter(|command| command.source == "skill");
+            let named = agents
+                .chain(skills.map(|skill| (&skill.name, &skill.description, "skill")))
+                .filter(|(name, ..)| name.to_lowercase().starts_with(&word[1..].to_lowercase()))
+                .map(|(name, about, kind)| Item::new(mention_of(name), format!("@{name}")).note(about).aside(kind));
             let files = files.unwrap_or_default().into_iter().map(|path| Item::new(app.mention(&path), path));
-            app.completion.show(agents.chain(files).collect());
+            app.completion.show(named.chain(files).collect());
             if let Some(key) = app.completion.early_key.take() {
                 app.draft_key(key);
                 app.complete();
@@ -134,8 +146,7 @@ impl App {
                 None => up += 1,
             }
         }
-        let path = "../".repeat(up) + rest;
-        if path.contains(char::is_whitespace) { format!("@\"{path}\" ") } else { format!("@{path} ") }
+        mention_of(&("../".repeat(up) + rest))
     }
 
     /// False if the key is not the list's.
@@ -172,6 +183,10 @@ impl App {
             self.complete();
         }
     }
+}
+
+fn mention_of(name: &str) -> String {
+    if name.contains(char::is_whitespace) { format!("@\"{name}\" ") } else { format!("@{name} ") }
 }
 
 /// By name alone: Enter runs the first, so it must not be one that only its description matched.

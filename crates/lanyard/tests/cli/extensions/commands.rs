@@ -118,7 +118,7 @@ fn skills_come_from_every_place_and_load_on_demand() {
 }
 
 #[test]
-fn the_skill_rule_holds_for_the_tool_and_the_command() {
+fn the_skill_rule_holds_for_the_tool_the_command_and_a_mention() {
     let world = world!();
     for name in ["open", "closed"] {
         write_skill(&world, world.path(".opencode/skills"), name);
@@ -128,5 +128,6 @@ fn the_skill_rule_holds_for_the_tool_and_the_command() {
     assert_ne!(world.lanyard(&["run", "--command", "closed"]).code, 0);
     assert_eq!(world.lanyard(&["run", "--command", "open"]).code, 0);
     assert_has(&world.sent(), "BODY-open");
+    assert_has(&world.lanyard(&["run", "use @closed"]).err, "@closed is not attached");
     assert_lacks(&world.sent(), "-closed");
 }

@@ -58,6 +58,7 @@ fn mentions_and_commands_complete() {
     let world = world!();
     world.write("my notes.md", "remember the milk\n");
     world.write(".opencode/commands/greet.md", "---\ndescription: Says hello\n---\nHello $ARGUMENTS");
+    world.write(".opencode/skills/release/SKILL.md", "---\ndescription: Cuts a release\n---\nTag it first.");
     let terminal = start(&world);
     terminal.type_text("@expl").wait_for("@explore").press("tab");
     wait_for_draft(&terminal, "@explore");
@@ -65,6 +66,11 @@ fn mentions_and_commands_complete() {
     wait_for_draft(&terminal, "see @\"my notes.md\"");
     settle(terminal.submit(&world.script([])), "DONE");
     assert_has(&world.sent(), "remember the milk");
+
+    terminal.type_text("@rele").wait_for("Cuts a release").press("tab");
+    wait_for_draft(&terminal, "@release");
+    settle(terminal.submit(&world.script([say("Tagged.")])), "Tagged.");
+    assert_has(&world.sent(), "Tag it first.");
 
     terminal.type_text("/gre").wait_for("Says hello").press("enter");
     wait_for_draft(&terminal, "/greet");
