@@ -73,7 +73,7 @@ impl App {
     }
 
     /// False if the form has no use for the key.
-    pub(super) fn form_key(&mut self, key: Key) -> bool {
+    fn form_key(&mut self, key: Key) -> bool {
         let Some(form) = self.requests.front() else { return false };
         let id = form.id().to_owned();
         match form.key(key, &self.settings.keymap) {

@@ -210,9 +210,6 @@ impl App {
         let now = Instant::now();
         self.toast.take_if(|(.., until)| *until <= now);
         self.leader_until.take_if(|until| *until <= now);
-        if let Some(key) = self.requests.guard.due(now) {
-            self.form_key(key);
-        }
     }
 
     fn spinner_steps(&self) -> u32 {

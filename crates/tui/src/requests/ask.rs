@@ -29,6 +29,8 @@ pub struct AskForm {
     /// What a grant would cover, for each finding; empty where none can.
     patterns: Vec<String>,
     selected: usize,
+    /// `e` has been pressed, and waits for Enter as the answers do.
+    means_to_edit: bool,
     writing: Option<(Writing, Editor)>,
     is_enlarged: bool,
     pub scroll: Scroll,
@@ -43,6 +45,7 @@ impl AskForm {
             ask,
             patterns,
             selected: 0,
+            means_to_edit: false,
             writing: None,
             is_enlarged: false,
             scroll: Scroll::default(),
@@ -71,13 +74,14 @@ impl AskForm {
     pub fn claim(&self, letter: char) -> Option<Claim> {
         match letter {
             'a' | 'p' if self.can_grant() => Some(Claim::AfterEnter),
-            'e' if self.can_grant() => Some(Claim::AfterPause),
-            'y' | 'n' | 'r' | 'f' => Some(Claim::AfterPause),
+            'e' if self.can_grant() => Some(Claim::AfterEnterOrFocus),
+            'y' | 'n' | 'r' => Some(Claim::AfterEnterOrFocus),
             _ => None,
         }
     }
 
     pub fn foresee(&mut self, letter: Option<char>) {
+        self.means_to_edit = letter == Some('e');
         self.selected = self.answers().iter().position(|(known, _)| Some(*known) == letter).unwrap_or(0);
     }
 
@@ -90,6 +94,7 @@ impl AskForm {
             return self.field_key(key, keymap);
         }
         let answers = self.answers();
+        self.means_to_edit = false;
         match key.plain() {
             Some(Code::Left) => self.selected = cycle(self.selected, -1, answers.len()),
             Some(Code::Right) => self.selected = cycle(self.selected, 1, answers.len()),
@@ -97,7 +102,7 @@ impl AskForm {
             Some(Code::Escape) => return self.choose('n'),
             Some(Code::Enter) => return self.choose(answers[self.selected].0),
             Some(Code::Char(letter)) => return self.choose(letter),
-            _ if key.is_ctrl('f') => return self.choose('f'),
+            _ if key.is_ctrl('f') => self.is_enlarged = !self.is_enlarged,
             _ if scroll_by_key(&mut self.scroll, key) => {}
             _ => return Reaction::Ignored,
         }
@@ -113,7 +118,6 @@ impl AskForm {
             'n' => return self.answer(Answer::Reject { note: None }),
             'r' => self.writing = Some((Writing::Note, Editor::default())),
             'e' => self.edit_pattern_from(0),
-            'f' => self.is_enlarged = !self.is_enlarged,
             _ => return Reaction::Ignored,
         }
         Reaction::Handled
@@ -167,7 +171,7 @@ impl AskForm {
         if !shown.is_empty() {
             panel.add(shown);
             let keys =
-                if self.is_enlarged { " · ↑↓ pgdn · esc shrinks" } else { " · ↑↓ pgdn · f enlarges" };
+                if self.is_enlarged { " · ↑↓ pgdn · esc shrinks" } else { " · ↑↓ pgdn · ctrl+f enlarges" };
             panel.divide(if hidden.is_empty() {
                 Line::default()
             } else {
@@ -182,6 +186,7 @@ impl AskForm {
             Some((Writing::Pattern(_), _)) => {
                 hints(&[("enter", "keeps it"), ("*", "matches anything"), ("esc", "back")])
             }
+            None if self.means_to_edit => hints(&[("enter", "edits the pattern"), ("esc", "back")]),
             None if self.can_grant() => hints(&[("enter", "confirms"), ("e", "edits the pattern"), ("esc", "rejects")]),
             None => hints(&[("enter", "confirms"), ("esc", "rejects")]),
         };

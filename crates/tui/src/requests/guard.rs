@@ -1,5 +1,6 @@
-//! Keeps typing from answering a prompt. A prompt appears unbidden, so a key counts as an answer only
-//! when it stands alone: the draft is empty, no key came just before it, and none comes just after.
+//! Keeps typing from answering a prompt. A prompt appears unbidden, so a key counts only when the
+//! draft is empty and no key came just before it. A letter may still be the start of a word, and no
+//! pause proves otherwise, so it only selects an answer: Enter gives it, and any other letter types on.
 
 use std::time::Duration;
 
@@ -10,7 +11,6 @@ use crate::keys::{Code, Key};
 const QUIET_AFTER_TYPING: Duration = Duration::from_millis(700);
 /// A key that comes sooner was pressed before the prompt could be seen.
 const QUIET_AFTER_SHOWING: Duration = Duration::from_millis(300);
-const QUIET_AFTER_LETTER: Duration = Duration::from_millis(400);
 /// A longer gap between two keys is a pause for thought, and says nothing of the user's pace.
 const SLOWEST_PACE: Duration = Duration::from_millis(1200);
 
@@ -18,9 +18,9 @@ const SLOWEST_PACE: Duration = Duration::from_millis(1200);
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Claim {
     Now,
-    /// That no other key follows at once.
-    AfterPause,
-    /// Enter: for a yes that lasts, however slowly the user types.
+    /// Enter, unless the user has turned to the prompt.
+    AfterEnterOrFocus,
+    /// Enter in any case, for a yes that lasts.
     AfterEnter,
 }
 
@@ -35,8 +35,8 @@ pub enum Route {
 #[derive(Debug, Default)]
 pub struct Guard {
     quiet_until: Option<Instant>,
-    /// A letter that may be an answer or the start of a word, and when it becomes an answer.
-    held: Option<(Key, Option<Instant>)>,
+    /// A letter that may be an answer or the start of a word.
+    held: Option<Key>,
     /// The user has turned to the prompt, so there is no doubt about what keys are for.
     pub is_focused: bool,
     last_typed: Option<Instant>,
@@ -69,21 +69,16 @@ impl Guard {
     }
 
     pub fn held(&self) -> Option<Key> {
-        self.held.map(|(key, _)| key)
+        self.held
     }
 
     /// When something changes without a key.
     pub fn deadline(&self, now: Instant) -> Option<Instant> {
-        self.held.and_then(|(_, due)| due).or(self.quiet_until.filter(|until| *until > now))
-    }
-
-    /// The letter that has now stood alone for long enough.
-    pub fn due(&mut self, now: Instant) -> Option<Key> {
-        self.held.take_if(|(_, due)| due.is_some_and(|due| due <= now)).map(|(key, _)| key)
+        self.quiet_until.filter(|until| *until > now)
     }
 
     pub fn route(&mut self, key: Key, claim: Option<Claim>, draft_is_empty: bool, now: Instant) -> Route {
-        if let Some((held, _)) = self.held.take() {
+        if let Some(held) = self.held.take() {
             return match key.plain() {
                 Some(Code::Enter) => Route::Form(held),
                 Some(Code::Escape) => Route::Draft(Vec::new()),
@@ -94,10 +89,9 @@ impl Guard {
         match claim.filter(|_| self.is_open(draft_is_empty, now)) {
             None => Route::Draft(vec![key]),
             Some(Claim::Now) => Route::Form(key),
-            Some(Claim::AfterPause) if self.is_focused => Route::Form(key),
-            Some(claim) => {
-                let due = now + QUIET_AFTER_LETTER.max(self.pace * 3);
-                self.held = Some((key, (claim == Claim::AfterPause).then_some(due)));
+            Some(Claim::AfterEnterOrFocus) if self.is_focused => Route::Form(key),
+            Some(_) => {
+                self.held = Some(key);
                 Route::Held
             }
         }
@@ -118,10 +112,9 @@ mod tests {
             if now >= at(1000) && !std::mem::replace(&mut is_shown, true) {
                 guard.restart(at(1000));
             }
-            form.extend(guard.due(now));
             let claim = match key.character() {
                 None => Some(Claim::Now),
-                Some(letter) => [('y', Claim::AfterPause), ('a', Claim::AfterEnter)]
+                Some(letter) => [('y', Claim::AfterEnterOrFocus), ('a', Claim::AfterEnter)]
                     .into_iter()
                     .find(|(known, _)| *known == letter)
                     .map(|(_, claim)| claim),
@@ -136,14 +129,15 @@ mod tests {
                 Route::Held => {}
             }
         }
-        form.extend(guard.due(at(60_000)));
         (form.iter().map(Key::to_string).collect(), draft)
     }
 
     #[test]
-    fn only_a_key_that_stands_alone_answers() {
+    fn a_letter_answers_only_alone_and_with_enter() {
         let cases = [
-            ("y@2000", "y", ""),
+            ("y@2000", "", ""),
+            ("y@2000 e@9000 s@20000", "", "yes"),
+            ("y@2000 esc@9000", "", ""),
             ("enter@2000", "enter", ""),
             ("y@2000 enter@2100", "y", ""),
             ("y@1100", "", "y"),

@@ -50,7 +50,7 @@ impl Questions {
 
     pub fn claim(&self, letter: char) -> Option<Claim> {
         let is_ours = self.numbered(letter).is_some() || (letter == ' ' && self.question()?.multiple);
-        is_ours.then_some(if self.has_review() { Claim::Now } else { Claim::AfterPause })
+        is_ours.then_some(if self.has_review() { Claim::Now } else { Claim::AfterEnterOrFocus })
     }
 
     pub fn foresee(&mut self, letter: Option<char>) {
@@ -162,11 +162,8 @@ impl Questions {
             Some(question) if question.multiple => {
                 hints(&[("1-9 space", "tick"), ("enter", "next"), ("esc", "dismisses")])
             }
-            Some(_) => hints(&[
-                ("1-9 enter", "pick"),
-                (if self.has_review() { "←→" } else { "" }, "question"),
-                ("esc", "dismisses"),
-            ]),
+            Some(_) if self.has_review() => hints(&[("1-9 enter", "pick"), ("←→", "question"), ("esc", "dismisses")]),
+            Some(_) => hints(&[("1-9", "select"), ("enter", "sends"), ("esc", "dismisses")]),
         };
         panel.close(hint, Line::of(self.scroll.hidden(), Ink::Warning))
     }

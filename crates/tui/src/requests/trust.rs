@@ -22,7 +22,7 @@ impl Trust {
     pub fn claim(letter: char) -> Option<Claim> {
         match letter {
             'y' => Some(Claim::AfterEnter),
-            'n' => Some(Claim::AfterPause),
+            'n' => Some(Claim::AfterEnterOrFocus),
             _ => None,
         }
     }

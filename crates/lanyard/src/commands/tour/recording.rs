@@ -86,7 +86,7 @@ impl Recording {
             }
             Scene::Attempt => ("3 of 3. The no held, for the shell too. Press Tab to switch to build.", ""),
             Scene::Fix => (
-                "3 of 3. Here build must ask before it edits. Press Enter, read the diff, then press y.",
+                "3 of 3. Here build must ask before it edits. Press Enter, read the diff, then press Enter to allow it.",
                 "Now fix it.",
             ),
             Scene::End => ("That is the tour. Try /diff, /undo, /permissions or ctrl+p; ctrl+c twice leaves.", ""),

@@ -48,7 +48,7 @@ fn the_interface_attaches_and_answers_an_ask() {
     terminal.wait_for("fence:").submit(&world.script([bash("touch made"), say("Made it there.")]));
     terminal.wait_for("[y once]");
     assert_eq!(served.get("/permission")[0]["patterns"], json!(["touch made"]));
-    terminal.press("y").wait_for("Made it there.");
+    terminal.press("y enter").wait_for("Made it there.");
     assert!(world.exists("made"));
 }
 

@@ -86,7 +86,7 @@ fn text_from_models_files_and_commands_cannot_steer_the_terminal() {
         say(answer),
     ];
     let (mut terminal, _) = play(&world, replies);
-    terminal.wait_for(ASKING).wait_for("␛]52;c;").press("y").wait_for("› 1. x␛").press("1");
+    terminal.wait_for(ASKING).wait_for("␛]52;c;").press("y enter").wait_for("› 1. x␛").press("1 enter");
     settle(&terminal, "THE END");
     terminal
         .press("ctrl+o home")
@@ -233,7 +233,7 @@ fn nothing_wakes_while_idle_or_while_a_prompt_waits() {
         std::thread::sleep(Duration::from_millis(1500));
         before == switches()
     };
-    terminal.wait_for(ASKING).wait_until("sleep", sleeps).press("y");
+    terminal.wait_for(ASKING).wait_until("sleep", sleeps).press("y enter");
     settle(&terminal, "DONE");
     terminal.wait_until("sleep", sleeps);
 }

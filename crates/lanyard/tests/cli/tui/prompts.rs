@@ -27,7 +27,7 @@ fn an_edit_shows_the_asker_the_diff_and_the_rule() {
         assert_has(&screen, wanted);
     }
     assert_has(&terminal.written(), "\x1b]9;Lanyard: build wants to edit src/app.txt\x1b\\\x07");
-    settle(terminal.press("y"), "you allowed it");
+    settle(terminal.press("y enter"), "you allowed it");
     assert_eq!(world.read("src/app.txt"), "alpha\nBETA\ngamma\n");
 }
 
@@ -50,6 +50,18 @@ fn typing_never_answers_a_prompt() {
 }
 
 #[test]
+fn a_lone_letter_only_selects_and_may_yet_start_a_word() {
+    let world = asking();
+    let (terminal, _) = play(&world, [bash("touch made")]);
+    terminal.wait_for(ASKING).press("n").wait_for("[n reject]").type_text("ot yet");
+    wait_for_draft(&terminal, "not yet");
+    terminal.press("ctrl+c").wait_for(ASKING);
+    assert!(!world.exists("made"));
+    settle(terminal.press("y enter"), "DONE");
+    assert!(world.exists("made"));
+}
+
+#[test]
 fn a_rejection_ends_the_turn_unless_it_has_a_note() {
     let world = asking();
     let (terminal, marker) = play(&world, [bash("echo a && touch one"), bash("touch two"), say("never")]);
@@ -58,7 +70,7 @@ fn a_rejection_ends_the_turn_unless_it_has_a_note() {
     let row = terminal.text().lines().position(|row| row.contains("$ echo a && touch one")).unwrap() as u16;
     assert_eq!([4, 14].map(|column| screen.cell(row, column).unwrap().underline()), [false, true]);
     terminal
-        .press("r")
+        .press("r enter")
         .wait_for("reject ›")
         .submit("use the other name")
         .wait_for("$ touch two")
@@ -76,7 +88,14 @@ fn a_rejection_ends_the_turn_unless_it_has_a_note() {
 fn a_grant_has_an_editable_pattern_and_can_be_revoked() {
     let world = asking();
     let (terminal, _) = play(&world, [bash("touch a1"), bash("touch a2"), bash("touch b1")]);
-    terminal.wait_for(ASKING).press("e").wait_for("allow bash ›").press("ctrl+u").submit("touch a*");
+    terminal
+        .wait_for(ASKING)
+        .press("e")
+        .wait_for("enter edits the pattern")
+        .press("enter")
+        .wait_for("allow bash ›")
+        .press("ctrl+u")
+        .submit("touch a*");
     terminal.wait_for("[a this session]").press("right").wait_for("[p this project]").press("enter");
     terminal.wait_for("$ touch b1").wait_for(ASKING).press("a").wait_for("[a this session]");
     assert!(world.exists("a2") && !world.exists("b1"));
@@ -94,7 +113,7 @@ fn long_content_scrolls_and_counts_what_is_hidden_on_the_smallest_screen() {
     let content: String = (1..=80).map(|number| format!("line {number}.\n")).collect();
     let (terminal, _) = play(&world, [world.create("long.txt", &content)]);
     terminal.resize(60, 16).wait_for(ASKING).wait_for("line 1.").wait_for("more lines").wait_for("edit:ask");
-    terminal.press("f").wait_for("esc shrinks");
+    terminal.press("ctrl+f").wait_for("esc shrinks");
     terminal
         .wait_until("the last line", |screen| screen.contains("line 80.") || terminal.press("pgdn").text().is_empty());
     terminal.press("esc").wait_for("f enlarges").wait_for("above").wait_for(ASKING).press("enter");
@@ -146,7 +165,7 @@ fn questions_take_digits_several_choices_and_free_text() {
     terminal
         .submit(&world.script([call("question", json!({"questions": [questions[0]]}))]))
         .wait_for("› 1. SQLite")
-        .press("1");
+        .press("1 enter");
     settle(&terminal, "Which store? SQLite");
 }
 

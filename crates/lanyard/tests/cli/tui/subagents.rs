@@ -22,7 +22,7 @@ fn a_childs_ask_shows_in_every_view_and_arrows_move_among_children() {
 
     terminal.press("ctrl+x down").wait_for("main › general").wait_for("general NEEDS YOU]").wait_for(" GENERAL ");
     terminal.press("ctrl+x left").wait_for("explore done]").wait_for("It is a demo").wait_for("edit:deny");
-    terminal.wait_for(ASKING).press("y").wait_for("general done").press("right").wait_for("All is well");
+    terminal.wait_for(ASKING).press("y enter").wait_for("general done").press("right").wait_for("All is well");
     settle(terminal.press("up").wait_until_gone("main ›"), "DONE");
     assert!(world.exists("checked"));
 }

@@ -17,13 +17,17 @@ fn the_tour_traces_is_refused_switches_approves_and_passes() {
     // Without a fence the command needs a person instead.
     terminal.wait_until("the attempt", |screen| screen.contains("3 of 3") || screen.contains(ASKING));
     if terminal.text().contains(ASKING) {
-        terminal.press("r").wait_for("reject ›").submit("no");
+        terminal.press("r enter").wait_for("reject ›").submit("no");
     } else if terminal.text().contains("fence:full") {
         terminal.wait_for("! run   sed -i").wait_for("thrown away");
     }
     terminal.wait_for("Press Tab").wait_for("DENIED").wait_for("is unchanged");
     terminal.press("tab").wait_for("edit:ask").wait_for("Now fix it.").press("enter");
-    terminal.wait_for(ASKING).wait_for("+     return canonical(link.strip())").wait_for("opencode.json:4").press("y");
+    terminal
+        .wait_for(ASKING)
+        .wait_for("+     return canonical(link.strip())")
+        .wait_for("opencode.json:4")
+        .press("enter");
     terminal.wait_for("That is the tour").wait_for("the tests pass").press("ctrl+c ctrl+c");
     assert_eq!(terminal.finish(), 0);
     assert_has(&terminal.scrollback(), "feeds/key.py  +1 -1");
