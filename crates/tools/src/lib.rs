@@ -1,6 +1,7 @@
 //! What a model can call. Every tool, built in or from an extension, is a [`Tool`], and runs only
 //! with a permit from the gate.
 
+mod address;
 mod context;
 pub mod extensions;
 pub mod files;

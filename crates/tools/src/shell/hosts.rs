@@ -7,6 +7,7 @@ use lanyard_policy::{Access, Policy};
 use lanyard_protocol::Effect;
 
 use super::clearance::Clearance;
+use crate::address::is_private;
 
 pub enum Extent {
     Open,
@@ -54,7 +55,7 @@ impl Clearance {
         } else if rule(&text).is_some_and(|rule| rule.pattern != "*") {
             false
         } else {
-            is_public(address)
+            !is_private(address)
                 || self.hosts.iter().any(|cleared| cleared == host)
                 || rule(host).is_some_and(|rule| rule.pattern == host)
         };
@@ -64,17 +65,6 @@ impl Clearance {
 
 pub fn reason(policy: &Policy, host: &str) -> String {
     super::explain::reason(policy, Access::named("network", host))
-}
-
-fn is_public(address: IpAddr) -> bool {
-    let is_private = match address {
-        IpAddr::V4(address) => {
-            let is_shared = matches!(address.octets(), [100, 64..=127, ..]);
-            address.is_private() || address.is_link_local() || is_shared
-        }
-        IpAddr::V6(address) => address.is_unique_local() || address.is_unicast_link_local(),
-    };
-    !(is_private || address.is_loopback() || address.is_unspecified())
 }
 
 /// The host that a model means, which it may have given as a URL or with a port.

@@ -12,9 +12,9 @@ use serde_json::Value;
 use tokio::time::Instant;
 use url::{Host, Url};
 
-use super::address::is_private;
 use super::page::{Format, present};
 use super::{describe, read_body};
+use crate::address::is_private;
 use crate::{Context, Output, Prepared, Tool, arguments, spec};
 
 const ACTION: &str = "webfetch";

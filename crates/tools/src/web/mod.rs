@@ -1,6 +1,5 @@
 //! The tools that reach the web.
 
-mod address;
 mod fetch;
 mod page;
 mod search;
