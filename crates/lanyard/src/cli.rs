@@ -1,6 +1,8 @@
 //! The table of subcommands. Each has its flags and its work in a file under `commands`.
 
-use clap::{Parser, Subcommand};
+use clap::error::ErrorKind;
+use clap::parser::ValueSource;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use lanyard_protocol::Result;
 
 use crate::commands;
@@ -8,7 +10,7 @@ use crate::exit::Exit;
 
 /// A terminal AI coding agent whose rules hold.
 #[derive(Parser)]
-#[command(name = "lanyard", version, args_conflicts_with_subcommands = true)]
+#[command(name = "lanyard", version, override_usage = "lanyard [OPTIONS] [DIRECTORY]\n       lanyard <COMMAND>")]
 pub struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -18,6 +20,11 @@ pub struct Cli {
     // Here for the help text: `container::Request` takes it off the command line before parsing.
     #[arg(long, global = true, value_name = "IMAGE", num_args = 0..=1, require_equals = true)]
     container: Option<String>,
+    /// OpenCode takes this and the next with any command. Only `serve` has a log for them to affect.
+    #[arg(long, global = true, hide = true)]
+    print_logs: bool,
+    #[arg(long, global = true, hide = true)]
+    log_level: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -68,6 +75,23 @@ enum Command {
 }
 
 impl Cli {
+    /// The interface's flags mean nothing to a subcommand, so they are refused before one.
+    pub fn from_arguments() -> Result<Self, clap::Error> {
+        let mut table = Self::command();
+        let matches = table.try_get_matches_from_mut(std::env::args_os())?;
+        let is_given = |flag: &&clap::Arg| {
+            !flag.is_global_set()
+                && matches.ids().any(|id| id == flag.get_id())
+                && matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine)
+        };
+        let Some((command, flag)) = matches.subcommand_name().zip(table.get_arguments().find(is_given)) else {
+            return Self::from_arg_matches(&matches);
+        };
+        let flag = flag.get_long().map_or("a folder".into(), |name| format!("--{name}"));
+        let problem = format!("{flag} cannot stand before `{command}`. Write the command first, then its own flags.");
+        Err(table.error(ErrorKind::ArgumentConflict, problem))
+    }
+
     /// One thread starts faster, so only a server takes more.
     pub fn serves_many(&self) -> bool {
         matches!(self.command, Some(Command::Serve(_)))

@@ -15,7 +15,6 @@ mod signals;
 
 use std::process::ExitCode;
 
-use clap::Parser;
 use lanyard_protocol::{Error, ErrorKind, Result};
 use tokio::runtime::Builder;
 
@@ -27,7 +26,7 @@ fn main() -> ExitCode {
     let result = match container::Request::from_arguments() {
         Some(request) => start(Builder::new_current_thread(), request.run()),
         None => {
-            let cli = Cli::parse();
+            let cli = Cli::from_arguments().unwrap_or_else(|error| error.exit());
             start(
                 if cli.serves_many() { Builder::new_multi_thread() } else { Builder::new_current_thread() },
                 cli.run(),

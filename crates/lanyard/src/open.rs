@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use lanyard_engine::Engine;
-use lanyard_protocol::{Error, ErrorKind, Project, Result, Rung};
+use lanyard_protocol::{Error, ErrorKind, ModelRef, Project, Result, Rung};
 
 use crate::print;
 
@@ -31,6 +31,32 @@ impl ProjectFlags {
             ..Default::default()
         })
     }
+}
+
+/// Which session to work in, and how.
+#[derive(clap::Args)]
+pub struct SessionFlags {
+    /// Continue the latest session
+    #[arg(short, long = "continue", group = "resume")]
+    pub continue_latest: bool,
+    /// Continue this session
+    #[arg(short, long, value_name = "ID", group = "resume")]
+    pub session: Option<String>,
+    /// Continue in a copy of the session
+    #[arg(long, requires = "resume")]
+    pub fork: bool,
+    /// As provider/model or provider/model#variant
+    #[arg(short, long)]
+    pub model: Option<ModelRef>,
+    /// The agent, whose rules apply
+    #[arg(long)]
+    pub agent: Option<String>,
+    /// Approve what rules would ask about; denies and safeguards hold
+    #[arg(long, aliases = ["yolo", "dangerously-skip-permissions"])]
+    pub auto: bool,
+    /// How much may happen unasked: read, ask, edits, fenced or free
+    #[arg(long)]
+    pub rung: Option<Rung>,
 }
 
 /// What a front end with nobody to ask says about a project's config.

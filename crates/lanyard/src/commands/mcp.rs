@@ -38,14 +38,21 @@ enum Command {
         format: Format,
     },
     /// Log in to a remote server with OAuth
-    Auth { name: String },
+    Auth {
+        /// The server's name in config
+        name: String,
+    },
     /// Forget the login for a server
-    Logout { name: String },
+    Logout {
+        /// The server's name in config
+        name: String,
+    },
 }
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("transport").required(true)))]
 struct Add {
+    /// What to call it; its tools are named NAME_TOOL
     name: String,
     /// The address of a remote server
     #[arg(long, group = "transport")]

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use lanyard_config::{Paths, TuiFiles};
-use lanyard_protocol::{Client, ModelRef, Result, Rung, SessionId};
+use lanyard_protocol::{Client, Result, SessionId};
 use lanyard_tui::{Options, Resume, Start, ThemeFiles};
 
 use crate::exit::Exit;
-use crate::open::{ProjectFlags, confirm_rung};
+use crate::open::{ProjectFlags, SessionFlags, confirm_rung};
 use crate::scratch::WorktreeFlag;
 use crate::serving::{NetworkFlags, Pool};
 
@@ -28,44 +28,25 @@ pub struct Args {
 /// What the interface opens on, here or attached to a server.
 #[derive(clap::Args)]
 pub struct Opening {
-    /// Continue the latest session
-    #[arg(short, long = "continue", group = "resume")]
-    continue_latest: bool,
-    /// Continue this session
-    #[arg(short, long, value_name = "ID", group = "resume")]
-    session: Option<String>,
-    /// Continue in a copy of the session
-    #[arg(long, requires = "resume")]
-    fork: bool,
+    #[command(flatten)]
+    flags: SessionFlags,
     /// Start by sending this message
     #[arg(long, value_name = "TEXT")]
     prompt: Option<String>,
-    /// As provider/model or provider/model#variant
-    #[arg(short, long)]
-    model: Option<ModelRef>,
-    /// The agent, whose rules apply
-    #[arg(long)]
-    agent: Option<String>,
-    /// Approve what rules would ask about; denies and safeguards hold
-    #[arg(long, aliases = ["yolo", "dangerously-skip-permissions"])]
-    auto: bool,
-    /// How much may happen unasked: read, ask, edits, fenced or free
-    #[arg(long)]
-    rung: Option<Rung>,
 }
 
 impl Opening {
     /// `resume_command` is how the user would start Lanyard like this again.
     pub fn start(self, resume_command: String) -> Result<Start> {
         lanyard_tui::require_terminal()?;
-        confirm_rung(self.rung)?;
-        let Self { continue_latest, session, fork, prompt, model, agent, auto, rung } = self;
+        confirm_rung(self.flags.rung)?;
+        let SessionFlags { continue_latest, session, fork, model, agent, auto, rung } = self.flags;
         let resume = match session {
             Some(id) => Resume::Session(SessionId(id)),
             None if continue_latest => Resume::Last,
             None => Resume::New,
         };
-        let prompt = prompt.filter(|prompt| !prompt.trim().is_empty());
+        let prompt = self.prompt.filter(|prompt| !prompt.trim().is_empty());
         Ok(Start { resume, fork, prompt, agent, model, rung, auto, resume_command, ..Start::default() })
     }
 }

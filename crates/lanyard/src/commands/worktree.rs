@@ -33,9 +33,13 @@ enum Action {
         stat: bool,
     },
     /// Bring those changes into your files, all or none, without overwriting your own
-    Apply { name: Option<String> },
+    Apply {
+        /// Needed if there are several
+        name: Option<String>,
+    },
     /// Delete one
     Drop {
+        /// Needed if there are several
         name: Option<String>,
         /// Even if it has changes that were not applied
         #[arg(long)]

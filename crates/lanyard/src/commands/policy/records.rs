@@ -54,6 +54,7 @@ enum GrantsCommand {
     /// Take grants back, so that their calls ask again
     Revoke {
         #[arg(required_unless_present = "all")]
+        /// As `lanyard policy grants` lists them
         ids: Vec<String>,
         /// Revoke every grant of this project
         #[arg(long, conflicts_with = "ids")]

@@ -11,13 +11,13 @@ use lanyard_protocol::command::{
     PromptOptions, SessionChanges, SessionFilter, SessionOptions, ShowLog, UpdateSession,
 };
 use lanyard_protocol::{
-    Answerer, Budget, Client, Error, ErrorKind, Event, Millis, ModelRef, Outcome, Project, Result, Rung, SessionId, now,
+    Answerer, Budget, Client, Error, ErrorKind, Event, Millis, Outcome, Project, Result, SessionId, now,
 };
 
 use self::report::Report;
 use super::attach::LoginFlags;
 use crate::exit::Exit;
-use crate::open::{ProjectFlags, confirm_rung, warn_about};
+use crate::open::{ProjectFlags, SessionFlags, confirm_rung, warn_about};
 use crate::print::{self, Format};
 use crate::scratch::WorktreeFlag;
 use crate::signals;
@@ -26,24 +26,11 @@ use crate::signals;
 pub struct Args {
     /// What to do; piped input is added to it
     message: Vec<String>,
-    /// Continue the latest session
-    #[arg(short, long = "continue", group = "resume")]
-    continue_latest: bool,
-    /// Continue this session
-    #[arg(short, long, value_name = "ID", group = "resume")]
-    session: Option<String>,
-    /// Continue in a copy of the session
-    #[arg(long, requires = "resume")]
-    fork: bool,
-    /// As provider/model or provider/model#variant
-    #[arg(short, long)]
-    model: Option<ModelRef>,
+    #[command(flatten)]
+    flags: SessionFlags,
     /// The model's reasoning effort, such as high
     #[arg(long)]
     variant: Option<String>,
-    /// The agent, whose rules apply
-    #[arg(long)]
-    agent: Option<String>,
     /// Run this custom command, with the message as its arguments
     #[arg(long, value_name = "NAME")]
     command: Option<String>,
@@ -56,12 +43,6 @@ pub struct Args {
     /// Work in this folder
     #[arg(long)]
     dir: Option<PathBuf>,
-    /// Approve what rules would ask about; denies and safeguards hold
-    #[arg(long, aliases = ["yolo", "dangerously-skip-permissions"])]
-    auto: bool,
-    /// How much may happen unasked: read, ask, edits, fenced or free
-    #[arg(long)]
-    rung: Option<Rung>,
     /// Exit with 4 if any call was refused
     #[arg(long)]
     strict: bool,
@@ -96,7 +77,7 @@ pub async fn run(mut args: Args) -> Result<Exit> {
     if let Some(name) = args.scratch.worktree.as_mut().filter(|name| name.contains(char::is_whitespace)) {
         args.message.insert(0, std::mem::take(name));
     }
-    confirm_rung(args.rung)?;
+    confirm_rung(args.flags.rung)?;
     let input = args.input().await?;
     if let Some(url) = &args.attach {
         let options = args.prompt_options(args.dir.as_deref())?;
@@ -210,11 +191,11 @@ impl Args {
             found.map_err(|error| Error::new(ErrorKind::Invalid, format!("Cannot attach {}: {error}.", file.display())))
         };
         Ok(PromptOptions {
-            agent: self.agent.clone(),
-            model: self.model.clone(),
+            agent: self.flags.agent.clone(),
+            model: self.flags.model.clone(),
             variant: self.variant.clone(),
             files: self.file.iter().map(find).collect::<Result<_>>()?,
-            answerer: if self.auto { Answerer::Auto } else { Answerer::Nobody },
+            answerer: if self.flags.auto { Answerer::Auto } else { Answerer::Nobody },
             budget: Budget { steps: self.max_steps, cost: self.max_cost, seconds: self.timeout },
             ..PromptOptions::default()
         })
@@ -222,9 +203,9 @@ impl Args {
 
     /// The session to work in, and whether it is a new, empty one.
     async fn session(&self, client: &Client) -> Result<(SessionId, bool)> {
-        let (title, rung) = (self.title.clone(), self.rung);
-        let mut session = self.session.as_deref().map(SessionId::from);
-        if self.continue_latest {
+        let (title, rung) = (self.title.clone(), self.flags.rung);
+        let mut session = self.flags.session.as_deref().map(SessionId::from);
+        if self.flags.continue_latest {
             let filter = SessionFilter { roots_only: true, limit: Some(1), ..SessionFilter::default() };
             session = client.call(ListSessions { filter }).await?.pop().map(|latest| latest.id);
             if session.is_none() {
@@ -232,10 +213,10 @@ impl Args {
             }
         }
         let Some(mut session) = session else {
-            let options = SessionOptions { title, rung, agent: self.agent.clone(), ..SessionOptions::default() };
+            let options = SessionOptions { title, rung, agent: self.flags.agent.clone(), ..SessionOptions::default() };
             return Ok((client.call(CreateSession { options }).await?.id, true));
         };
-        if self.fork {
+        if self.flags.fork {
             session = client.call(ForkSession { session, before: None }).await?.id;
         }
         let changes = SessionChanges { title, rung, ..SessionChanges::default() };

@@ -29,6 +29,7 @@ enum Action {
     List(Listing),
     /// List the sessions that have all of these words in their title or conversation
     Search {
+        /// Matched in any case
         #[arg(required = true)]
         words: Vec<String>,
         #[command(flatten)]
@@ -36,13 +37,16 @@ enum Action {
     },
     /// Give a session another title
     Rename {
+        /// The session's id
         session: String,
+        /// Its new title
         #[arg(required = true)]
         title: Vec<String>,
     },
     /// Delete sessions for good, with their subagents and snapshots
     #[command(alias = "rm")]
     Delete {
+        /// Their ids
         #[arg(required = true)]
         sessions: Vec<String>,
     },
