@@ -4,6 +4,7 @@
 mod config;
 mod extensions;
 mod fence;
+mod manual;
 mod policy;
 mod providers;
 mod run;
