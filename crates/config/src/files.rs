@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 use std::fmt::Display;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use lanyard_policy::Disk;
+use lanyard_protocol::files::make_private_folder;
 use lanyard_protocol::{Error, ErrorKind, Result};
 
 pub(crate) const SIZE_LIMIT: u64 = 4 << 20;
@@ -52,7 +53,7 @@ pub(crate) fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
 pub fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let target = RealDisk.resolve(&std::path::absolute(path)?);
     let folder = target.parent().unwrap_or(&target);
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    make_private_folder(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     if let Ok(existing) = fs::metadata(&target) {
         file.as_file().set_permissions(existing.permissions())?;

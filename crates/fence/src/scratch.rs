@@ -1,11 +1,12 @@
 //! The throw-away layer of an overlay.
 
-use std::fs::{self, DirBuilder, Permissions};
+use std::fs::{self, Permissions};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, FileTypeExt, PermissionsExt};
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use lanyard_protocol::files::make_private_folder;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
@@ -33,7 +34,7 @@ impl Scratch {
         let layer = Self(folder.join(format!("{}-{}", std::process::id(), MADE.fetch_add(1, Ordering::Relaxed))));
         // An earlier process with the same id may have left one.
         remove(&layer.0);
-        DirBuilder::new().recursive(true).mode(0o700).create(layer.0.join(WORK))?;
+        make_private_folder(&layer.0.join(WORK))?;
         fs::create_dir(layer.0.join(UPPER))?;
         Ok(layer)
     }

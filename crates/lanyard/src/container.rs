@@ -2,14 +2,14 @@
 //! that it needs, and one provider's key.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::io::{self, IsTerminal, stdin, stdout};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use clap::{ArgMatches, CommandFactory};
 use futures::StreamExt;
 use lanyard_config::{Config, Portable, write_private};
+use lanyard_protocol::files::make_private_folder;
 use lanyard_protocol::{Error, ErrorKind, ModelRef, Result};
 use rustix::process::{Pid, Signal, getgid, getuid, kill_process};
 use tokio::process::Command;
@@ -144,7 +144,7 @@ fn command(engine: &Path, config: &Config, portable: &Portable, stage: &Path) ->
     let (home, sessions) = (stage.join("home"), place.data.join("container"));
     fs::create_dir(&home)?;
     // Nothing is written in it from here: the container could have left a link under any name.
-    DirBuilder::new().recursive(true).mode(0o700).create(&sessions)?;
+    make_private_folder(&sessions)?;
     let mut mounts = vec![
         (home.clone(), paths.home.clone(), ""),
         (place.root.clone(), place.root.clone(), ""),

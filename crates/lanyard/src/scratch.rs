@@ -4,13 +4,14 @@
 //! base, and the batch to review is whatever differs from it.
 
 use std::ffi::OsStr;
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use lanyard_config::{Config, LoadOptions, write_private};
+use lanyard_protocol::files::make_private_folder;
 use lanyard_protocol::{Error, ErrorKind, Result};
 
 use crate::git::Git;
@@ -110,7 +111,7 @@ impl Scratch {
             return Err(Error::new(ErrorKind::Invalid, "--worktree needs a git repository with at least one commit."));
         }
         let folder = self.path.parent().unwrap_or(&self.path);
-        DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(|error| self.fault(error))?;
+        make_private_folder(folder).map_err(|error| self.fault(error))?;
         fs::create_dir(&self.path).map_err(|error| match error.kind() {
             io::ErrorKind::AlreadyExists => Error::new(
                 ErrorKind::Conflict,

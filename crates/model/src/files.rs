@@ -1,8 +1,6 @@
-//! The small files that this crate keeps.
+//! Reading the small files of keys, accounts and recent models.
 
-use std::fs::DirBuilder;
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::io;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
@@ -14,14 +12,4 @@ pub fn read_json<T: DeserializeOwned + Default>(path: &Path) -> io::Result<T> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(T::default()),
         Err(error) => Err(error),
     }
-}
-
-/// Replaces the file in one step, readable by its owner only.
-pub fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(bytes)?;
-    file.persist(path)?;
-    Ok(())
 }

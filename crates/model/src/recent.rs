@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use lanyard_protocol::ModelRef;
+use lanyard_protocol::files::replace_with_private;
 use serde::{Deserialize, Serialize};
 
 use crate::files;
@@ -38,6 +39,6 @@ pub fn write(folder: &Path, newest: &ModelRef, earlier: Vec<ModelRef>) {
     let models = [newest.clone()].into_iter().chain(others).take(KEPT);
     let recent = models.map(|ModelRef { provider, model, variant }| Entry { provider, model, variant }).collect();
     if let Ok(bytes) = serde_json::to_vec(&Stored { recent }) {
-        let _ = files::write_private(&folder.join(FILE), &bytes);
+        let _ = replace_with_private(&folder.join(FILE), &bytes);
     }
 }

@@ -1,5 +1,5 @@
 //! Plain data shared by every other crate: provider-neutral messages, the commands that front ends
-//! send to the engine, and the events that come back.
+//! send to the engine, and the events that come back. `text` and `files` hold the plumbing that all need.
 
 mod ask;
 mod browse;
@@ -7,6 +7,7 @@ mod client;
 pub mod command;
 mod error;
 mod event;
+pub mod files;
 mod id;
 mod info;
 mod message;

@@ -49,7 +49,7 @@ impl Draft {
     pub fn add_base64(&mut self, name: &str, mime: &str, base64: &str) -> Result<()> {
         let bytes =
             BASE64_STANDARD.decode(base64).map_err(|error| invalid(format!("{name} is not Base64: {error}")))?;
-        if matches!(mime, "image/png" | "image/jpeg" | "image/gif" | "image/webp" | "application/pdf") {
+        if Attachment::IMAGE_TYPES.contains(&mime) || mime == "application/pdf" {
             self.options.attachments.push(Attachment { name: name.into(), mime: mime.into(), base64: base64.into() });
         } else if bytes.contains(&0) {
             return Err(invalid(format!(

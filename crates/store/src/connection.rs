@@ -3,12 +3,13 @@
 //! On a local disk, commits go to SQLite's write-ahead log without waiting for the disk. That survives
 //! any crash of the process; a power cut can lose the last commits, but cannot damage the database.
 
-use std::fs::{DirBuilder, File};
+use std::fs::File;
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
+use lanyard_protocol::files::make_private_folder;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
@@ -23,7 +24,7 @@ const LONG_LOG_BYTES: u64 = 768 << 10;
 
 pub(crate) fn open(path: &Path) -> Result<Connection, Fault> {
     let folder = path.parent().unwrap_or(path);
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    make_private_folder(folder)?;
     // SQLite gives its side files the mode of the database, so that one is created here.
     match File::options().write(true).create_new(true).mode(0o600).open(path) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error.into()),

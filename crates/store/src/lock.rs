@@ -1,10 +1,11 @@
 //! One writer for each session. The lock is the kernel's, so it ends with its process however that ends.
 
-use std::fs::{DirBuilder, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use lanyard_protocol::files::make_private_folder;
 use lanyard_protocol::{Error, ErrorKind, Result, SessionId};
 
 use crate::Store;
@@ -44,6 +45,6 @@ impl Drop for SessionLock {
 }
 
 pub(crate) fn open_file(path: &Path) -> io::Result<File> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
+    make_private_folder(path.parent().unwrap_or(path))?;
     File::options().write(true).create(true).truncate(false).mode(0o600).open(path)
 }

@@ -1,9 +1,9 @@
-use std::fs::{DirBuilder, File};
+use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
 use lanyard_config::Config;
+use lanyard_protocol::files::make_private_folder;
 use lanyard_protocol::{Attachment, ToolDetail, ascending_id};
 
 use crate::Context;
@@ -70,7 +70,7 @@ impl From<Result<Output, String>> for Output {
 }
 
 fn spill(text: &str, config: &Config) -> io::Result<PathBuf> {
-    DirBuilder::new().recursive(true).mode(0o700).create(&config.place.temp)?;
+    make_private_folder(&config.place.temp)?;
     let path = config.place.temp.join(ascending_id("output"));
     File::create_new(&path)?.write_all(text.as_bytes())?;
     Ok(path)

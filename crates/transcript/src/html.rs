@@ -107,7 +107,7 @@ fn diff(file: &FileDiff) -> String {
 
 fn attachment(file: &Attachment) -> String {
     let name = escape(&file.name);
-    if ["image/png", "image/jpeg", "image/gif", "image/webp"].contains(&file.mime.as_str()) {
+    if Attachment::IMAGE_TYPES.contains(&file.mime.as_str()) {
         format!("<img alt=\"{name}\" src=\"data:{};base64,{}\">\n", file.mime, escape(&file.base64))
     } else {
         format!("<p class=\"reason\">Attached: {name}</p>\n")

@@ -99,13 +99,10 @@ pub fn dropped_image(text: &str) -> Option<Attachment> {
 }
 
 fn image(name: &str, bytes: &[u8]) -> Option<Attachment> {
-    let mime = match bytes {
-        _ if bytes.len() as u64 > LARGEST_IMAGE => return None,
-        [0x89, b'P', b'N', b'G', ..] => "image/png",
-        [0xff, 0xd8, 0xff, ..] => "image/jpeg",
-        [b'G', b'I', b'F', b'8', ..] => "image/gif",
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
-        _ => return None,
-    };
-    Some(Attachment { name: name.into(), mime: mime.into(), base64: STANDARD.encode(bytes) })
+    let mime = Attachment::media_type(bytes).filter(|mime| Attachment::IMAGE_TYPES.contains(mime))?;
+    (bytes.len() as u64 <= LARGEST_IMAGE).then(|| Attachment {
+        name: name.into(),
+        mime: mime.into(),
+        base64: STANDARD.encode(bytes),
+    })
 }

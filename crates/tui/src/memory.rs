@@ -1,12 +1,13 @@
 //! What the interface keeps between runs, in Lanyard's own folder and never in the user's config.
 //! These are conveniences, so a file that cannot be read or written is done without.
 
-use std::fs::{self, DirBuilder, OpenOptions};
+use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use lanyard_protocol::ModelRef;
+use lanyard_protocol::files::{make_private_folder, replace_with_private};
 use serde::{Deserialize, Serialize};
 
 const PREFERENCES: &str = "interface.json";
@@ -79,15 +80,11 @@ impl Memory {
 
     fn folder(&self) -> io::Result<&Path> {
         let folder = self.folder.as_deref().ok_or(io::ErrorKind::NotFound)?;
-        DirBuilder::new().recursive(true).mode(0o700).create(folder).map(|()| folder)
+        make_private_folder(folder).map(|()| folder)
     }
 
     fn replace(&self, name: &str, text: &str) -> io::Result<()> {
-        let folder = self.folder()?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(text.as_bytes())?;
-        file.persist(folder.join(name))?;
-        Ok(())
+        replace_with_private(&self.folder()?.join(name), text.as_bytes())
     }
 }
 

@@ -1,12 +1,13 @@
 //! Looking at files that a command may have turned into anything: links, pipes, devices.
 
-use std::fs::{self, DirBuilder, File, Metadata};
+use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use lanyard_protocol::files::make_private_folder;
 use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
@@ -102,10 +103,6 @@ pub(crate) fn read(path: &Path, flags: OFlags, limit: u64) -> io::Result<Vec<u8>
     let mut bytes = Vec::with_capacity(metadata.len() as usize);
     file.take(metadata.len()).read_to_end(&mut bytes)?;
     Ok(bytes)
-}
-
-pub(crate) fn make_private_folder(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
 /// Runs `create`, and again after making the folder of `path` if that was missing.

@@ -1,11 +1,11 @@
 //! `lanyard doctor`: what the fence enforces on this machine, tried out, and how to get the rest.
 
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use lanyard_config::{Config, LoadOptions};
 use lanyard_fence::{Bounds, Fence, Mode, Program, Scratch, Support};
+use lanyard_protocol::files::make_private_folder;
 use lanyard_protocol::{Error, ErrorKind, FenceLevel, Result};
 use serde::Serialize;
 
@@ -81,7 +81,7 @@ fn show(diagnosis: &Diagnosis) {
 
 /// Runs real commands against files of its own, in Lanyard's data folder, where overlays are kept too.
 async fn try_out(fence: &Fence, config: &Config) -> io::Result<Vec<Check>> {
-    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&config.paths.data)?;
+    make_private_folder(&config.paths.data)?;
     let folder = tempfile::tempdir_in(&config.paths.data)?;
     let root = folder.path().canonicalize()?;
     for name in ["open", "closed", "hidden", "planned"] {

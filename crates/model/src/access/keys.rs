@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use lanyard_protocol::files::replace_with_private;
 use lanyard_protocol::{Error, ErrorKind, Result};
 use serde_json::{Map, Value, json};
 
@@ -56,7 +57,7 @@ impl Keys {
             None if entries.shift_remove(provider).is_some() => {}
             None => return Err(Error::new(ErrorKind::NotFound, format!("Lanyard has no stored key for {provider}."))),
         }
-        files::write_private(&path, format!("{:#}\n", Value::from(entries)).as_bytes())
+        replace_with_private(&path, format!("{:#}\n", Value::from(entries)).as_bytes())
             .map_err(|error| Error::new(ErrorKind::Storage, format!("Cannot write {}: {error}.", path.display())))
     }
 

@@ -5,12 +5,13 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use lanyard_protocol::files::replace_with_private;
 use lanyard_protocol::{Error, ErrorKind, Result};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::Listing;
-use crate::{files, http, variable};
+use crate::{http, variable};
 
 const FRESH_FOR: Duration = Duration::from_secs(24 * 3600);
 const LARGEST: usize = 64 << 20;
@@ -76,7 +77,7 @@ impl Source {
 
     fn store(&self, json: &[u8]) -> Result<()> {
         let indexed = index(&String::from_utf8_lossy(json)).map_err(|error| self.failure(error))?;
-        files::write_private(&self.copy, indexed.as_bytes()).map_err(|error| self.failure(error))
+        replace_with_private(&self.copy, indexed.as_bytes()).map_err(|error| self.failure(error))
     }
 
     fn failure(&self, reason: impl std::fmt::Display) -> Error {

@@ -178,7 +178,7 @@ impl<'a> History<'a, '_> {
     /// The note that stands for a file that cannot be sent.
     fn why_not(&self, file: &Attachment, message: &Message) -> Option<String> {
         let (supported, largest) = match file.mime.as_str() {
-            "image/png" | "image/jpeg" | "image/gif" | "image/webp" => (self.profile.images, LARGEST_IMAGE),
+            mime if Attachment::IMAGE_TYPES.contains(&mime) => (self.profile.images, LARGEST_IMAGE),
             "application/pdf" => (self.profile.pdfs, LARGEST_PDF),
             _ => (false, 0),
         };

@@ -20,15 +20,14 @@ mod process;
 mod redact;
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs::DirBuilder;
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Once, OnceLock, Weak};
 
 use lanyard_config::Config;
 use lanyard_fence::{Child, Fence, Program, Scratch};
 use lanyard_policy::Policy;
+use lanyard_protocol::files::make_private_folder;
 use lanyard_protocol::{FenceLevel, Rung};
 use lanyard_worktree::Worktree;
 use parking_lot::Mutex;
@@ -170,10 +169,6 @@ impl Shell {
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
     tokio::task::spawn_blocking(work).await?
-}
-
-fn make_private_folder(folder: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
 /// A few paths for a sentence, relative to `root`.

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Stdio};
 use std::sync::Arc;
 
+use lanyard_protocol::files::make_private_folder;
 use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY, SHA256};
 use rustix::fs::OFlags;
 
@@ -76,8 +77,8 @@ impl Spares {
     /// Writes them out as a bare repository.
     fn rebuild(&self, folder: &Path, like: Digest) -> io::Result<()> {
         let objects = folder.join("objects");
-        disk::make_private_folder(&objects.join("pack"))?;
-        disk::make_private_folder(&folder.join("refs"))?;
+        make_private_folder(&objects.join("pack"))?;
+        make_private_folder(&folder.join("refs"))?;
         fs::write(folder.join("HEAD"), "ref: refs/heads/main\n")?;
         if like.len() == 32 {
             fs::write(

@@ -5,6 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use lanyard_protocol::files::make_private_folder;
+
 use crate::disk::{self, Kind, Stamp};
 
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 60 * 60);
@@ -52,7 +54,7 @@ impl Aside {
         for name in relative.parent().into_iter().flatten() {
             folder = first_free(folder.join(name), |found| found.kind == Kind::Folder);
         }
-        disk::make_private_folder(&folder)?;
+        make_private_folder(&folder)?;
         Ok(first_free(folder.join(relative.file_name().unwrap_or_default()), |_| false))
     }
 }
@@ -69,7 +71,7 @@ fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
         Some(Kind::File) => fs::copy(from, to).map(drop),
         Some(Kind::Link) => std::os::unix::fs::symlink(fs::read_link(from)?, to),
         Some(Kind::Folder) => {
-            disk::make_private_folder(to)?;
+            make_private_folder(to)?;
             fs::read_dir(from)?.try_for_each(|entry| {
                 let name = entry?.file_name();
                 copy_tree(&from.join(&name), &to.join(&name))

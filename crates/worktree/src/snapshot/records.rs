@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use lanyard_protocol::files::make_private_folder;
 use lanyard_protocol::{MessageId, Millis, SessionId};
 use serde::{Deserialize, Serialize};
 
@@ -84,7 +85,7 @@ impl Records {
     /// The blobs of the newest records, as many as fit in `room` bytes.
     pub(super) fn newest_blobs(&self, mut room: u64) -> io::Result<HashSet<Digest>> {
         let mut blobs = Vec::new();
-        disk::make_private_folder(&self.folder)?;
+        make_private_folder(&self.folder)?;
         for file in fs::read_dir(&self.folder)? {
             for record in read(&file?.path())? {
                 for version in record.changes.iter().flat_map(|change| [change.after, change.before]).flatten() {
