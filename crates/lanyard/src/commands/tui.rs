@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use lanyard_config::{Paths, TuiFiles};
-use lanyard_protocol::{Client, Result, SessionId};
+use lanyard_protocol::{Client, Error, ErrorKind, Result, SessionId};
 use lanyard_tui::{Options, Resume, Start, ThemeFiles};
 
 use crate::exit::Exit;
@@ -52,6 +52,12 @@ impl Opening {
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
+    // A mistyped command, or one that only OpenCode has, arrives as the folder.
+    if let Some(word) = args.directory.as_ref().filter(|path| path.components().count() == 1 && !path.exists()) {
+        let problem =
+            format!("`{}` is neither a command nor a folder. `lanyard --help` lists the commands.", word.display());
+        return Err(Error::new(ErrorKind::Invalid, problem));
+    }
     let directory = args.scratch.enter(args.directory.as_deref())?;
     let folder = directory.iter().filter_map(|folder| shlex::try_quote(folder.to_str()?).ok());
     let mut start = args.opening.start(["lanyard".into()].into_iter().chain(folder).collect::<Vec<_>>().join(" "))?;

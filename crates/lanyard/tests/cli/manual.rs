@@ -73,3 +73,8 @@ fn another_flag_before_the_command_is_not_dropped() {
     }
     assert!(world.model.requests().is_empty());
 }
+
+#[test]
+fn a_missing_command_is_not_taken_for_a_folder() {
+    assert_has(&world!().lanyard(&["upgrade"]).err, "`upgrade` is neither a command nor a folder");
+}
