@@ -1,7 +1,7 @@
 //! Input: a file, then either the old and the new text of an edit, or the hunks of a patch.
 
 use super::fields;
-use crate::document::{Document, normalize};
+use crate::document::{Document, ends_lines_with_cr, normalize};
 use crate::matching;
 use crate::patch_syntax::{self, Section};
 
@@ -36,7 +36,8 @@ fn check_edit(file: &[u8], document: &Document, old: &str, new: &str, all: bool)
         assert_eq!(text_of(&after), expected);
     }
     if encoding_rs::Encoding::for_bom(file).is_none_or(|(encoding, _)| encoding == encoding_rs::UTF_8) {
-        let lines: Vec<&[u8]> = file.split_inclusive(|&byte| byte == b'\n').collect();
+        let ending = if ends_lines_with_cr(file) { b'\r' } else { b'\n' };
+        let lines: Vec<&[u8]> = file.split_inclusive(|&byte| byte == ending).collect();
         let (start, end) = (found.replacements[0].0.start, found.replacements[found.replacements.len() - 1].0.end);
         let [first, last] = [start, end].map(|offset| text[..offset].matches('\n').count());
         assert!(after.starts_with(&lines[..first].concat()), "bytes above the edit changed");
