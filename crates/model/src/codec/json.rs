@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 
 use lanyard_protocol::Attachment;
-use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
+
+use super::escape::escape;
 
 pub enum Json<'a> {
     /// Left out of an object.
@@ -44,24 +45,47 @@ impl<'a> Json<'a> {
             fields.push((key, value.into()));
         }
     }
-}
 
-impl Serialize for Json<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+    pub fn write(&self, out: &mut Vec<u8>) {
         match self {
-            Self::Absent => serializer.serialize_none(),
-            Self::Bool(value) => serializer.serialize_bool(*value),
-            Self::Text(text) => serializer.serialize_str(text),
-            Self::Value(value) => value.serialize(serializer),
-            Self::Stringified(value) => serializer.serialize_str(&serde_json::to_string(value).unwrap_or_default()),
-            Self::DataUrl(file) => serializer.collect_str(&format_args!("data:{};base64,{}", file.mime, file.base64)),
-            Self::List(items) => serializer.collect_seq(items),
-            Self::Object(fields) => {
-                let present = fields.iter().filter(|(_, value)| !matches!(value, Self::Absent));
-                serializer.collect_map(present.map(|(key, value)| (key, value)))
-            }
+            Self::Absent => out.extend(b"null"),
+            Self::Bool(value) => write_value(&Value::Bool(*value), out),
+            Self::Text(text) => write_string(&[text], out),
+            Self::Value(value) => write_value(value, out),
+            Self::Stringified(value) => write_string(&[&serde_json::to_string(value).unwrap_or_default()], out),
+            Self::DataUrl(file) => write_string(&["data:", &file.mime, ";base64,", &file.base64], out),
+            Self::List(items) => write_all(*b"[]", items, out, Self::write),
+            Self::Object(fields) => write_object(fields, out),
         }
     }
+}
+
+pub fn write_object<'a>(fields: impl IntoIterator<Item = &'a (&'a str, Json<'a>)>, out: &mut Vec<u8>) {
+    let present = fields.into_iter().filter(|(_, value)| !matches!(value, Json::Absent));
+    write_all(*b"{}", present, out, |(key, value), out| {
+        write_string(&[key], out);
+        out.push(b':');
+        value.write(out);
+    });
+}
+
+fn write_all<T>([open, close]: [u8; 2], items: impl IntoIterator<Item = T>, out: &mut Vec<u8>, write: impl Fn(T, &mut Vec<u8>)) {
+    out.push(open);
+    for (index, item) in items.into_iter().enumerate() {
+        out.extend((index > 0).then_some(b','));
+        write(item, out);
+    }
+    out.push(close);
+}
+
+fn write_string(pieces: &[&str], out: &mut Vec<u8>) {
+    out.push(b'"');
+    pieces.iter().for_each(|piece| escape(piece, out));
+    out.push(b'"');
+}
+
+fn write_value(value: &Value, out: &mut Vec<u8>) {
+    serde_json::to_writer(out, value).expect("a JSON value can always be written to memory");
 }
 
 macro_rules! convert {

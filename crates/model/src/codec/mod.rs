@@ -4,6 +4,7 @@ mod chat;
 mod claude;
 mod converse;
 mod draft;
+mod escape;
 mod frames;
 mod gemini;
 pub mod history;
@@ -124,16 +125,10 @@ impl<'a> Job<'a> {
 
 impl Body<'_> {
     pub fn to_bytes(&self, expected_size: usize) -> Vec<u8> {
-        #[derive(serde::Serialize)]
-        struct Whole<'a> {
-            #[serde(flatten)]
-            settings: &'a Map<String, Value>,
-            #[serde(flatten)]
-            content: &'a Json<'a>,
-        }
+        let settings: Vec<_> = self.settings.iter().map(|(key, value)| (key.as_str(), Json::from(value))).collect();
+        let content = if let Json::Object(fields) = &self.content { fields.as_slice() } else { &[] };
         let mut bytes = Vec::with_capacity(expected_size);
-        serde_json::to_writer(&mut bytes, &Whole { settings: &self.settings, content: &self.content })
-            .expect("JSON with string keys can always be written to memory");
+        json::write_object(settings.iter().chain(content), &mut bytes);
         bytes
     }
 }
