@@ -50,7 +50,8 @@ fn secret(layout: &Layout, path: &Path) -> Option<Cow<'static, str>> {
     if name == "environ" && path.starts_with("/proc") {
         return Some("environ".into());
     }
-    holder(&layout.secrets, path).filter(|_| layout.is_external(path) || layout.home.starts_with(&layout.root))
+    let applies = layout.is_external(path) || layout.home.starts_with(&layout.root);
+    applies.then(|| holder(&layout.secrets, path)).flatten()
 }
 
 fn governing(layout: &Layout, path: &Path) -> Option<Cow<'static, str>> {

@@ -1,7 +1,9 @@
 //! Where things are on this machine, as far as rules care.
 
 use std::borrow::Cow;
+use std::ffi::OsStr;
 use std::fmt;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
@@ -53,7 +55,7 @@ impl Layout {
     }
 
     pub(crate) fn is_in_project(&self, path: &Path) -> bool {
-        path.starts_with(&self.root) || path.starts_with(&self.directory)
+        self.below_root(path).is_some() || path.starts_with(&self.directory)
     }
 
     /// A project or a home folder that happens to lie in a temporary folder keeps its rules.
@@ -66,10 +68,21 @@ impl Layout {
 
     /// The path as rules and people see it: relative inside the project, absolute outside.
     pub fn show<'a>(&self, path: &'a Path) -> Cow<'a, str> {
-        match path.strip_prefix(&self.root) {
-            Ok(relative) if relative.as_os_str().is_empty() => Cow::Borrowed("."),
-            Ok(relative) => relative.to_string_lossy(),
-            Err(_) => path.to_string_lossy(),
+        match self.below_root(path) {
+            Some(relative) if relative.as_os_str().is_empty() => Cow::Borrowed("."),
+            Some(relative) => relative.to_string_lossy(),
+            None => path.to_string_lossy(),
+        }
+    }
+
+    /// Every name in a project comes through here, so a plainly spelt path is not taken apart.
+    fn below_root<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let is_name = |byte: &u8| !matches!(byte, b'/' | b'.');
+        match path.as_os_str().as_bytes().strip_prefix(self.root.as_os_str().as_bytes()) {
+            Some([b'/', rest @ ..]) if rest.first().is_some_and(is_name) && rest.last().is_some_and(is_name) => {
+                Some(Path::new(OsStr::from_bytes(rest)))
+            }
+            _ => path.strip_prefix(&self.root).ok(),
         }
     }
 

@@ -69,7 +69,12 @@ pub fn write_object<'a>(fields: impl IntoIterator<Item = &'a (&'a str, Json<'a>)
     });
 }
 
-fn write_all<T>([open, close]: [u8; 2], items: impl IntoIterator<Item = T>, out: &mut Vec<u8>, write: impl Fn(T, &mut Vec<u8>)) {
+fn write_all<T>(
+    [open, close]: [u8; 2],
+    items: impl IntoIterator<Item = T>,
+    out: &mut Vec<u8>,
+    write: impl Fn(T, &mut Vec<u8>),
+) {
     out.push(open);
     for (index, item) in items.into_iter().enumerate() {
         out.extend((index > 0).then_some(b','));

@@ -4,6 +4,7 @@
 //! folders, large ignored ones, and those that cannot be read. An open folder stays open while it can be
 //! read, and the contents of one that opens do not count as new, so undo never mistakes either for a change.
 
+mod ahead;
 mod rules;
 mod scan;
 mod watcher;
@@ -69,6 +70,8 @@ pub(crate) struct Index {
     repositories: HashMap<PathBuf, Arc<Repository>>,
     watcher: Option<Watcher>,
     watcher_tried: bool,
+    /// Folders that were listed for the scan under way.
+    listed: HashMap<PathBuf, ahead::Listed>,
     /// Files with several hard links, by inode. A write through one name raises no event for the others.
     linked: HashMap<PathBuf, u64>,
     /// Something may have changed without an event.

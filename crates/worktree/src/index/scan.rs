@@ -1,11 +1,12 @@
 //! Brings the index up to date with the disk.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
+use super::ahead::{self, Listed};
 use super::rules::Source;
 use super::{Entry, Folder, Index, Rules, Watcher};
 use crate::disk::{self, Kind, Stamp};
@@ -56,11 +57,17 @@ impl Index {
         let is_large = || if is_first { !fits(root, FEWEST_WATCHED_NAMES) } else { self.size >= FEWEST_WATCHED_NAMES };
         if !self.watcher_tried && is_large() {
             (self.watcher, self.watcher_tried) = (Watcher::new(root), true);
+            // What git tracks is sure to be scanned.
+            if is_first && let Some(repository) = self.repository_at(root, true) {
+                let enter = |folder: &Path| repository.tracks(folder) && folder.iter().count() <= DEEPEST;
+                self.listed = ahead::list_tree(root, enter, |folder| watch(&mut self.watcher, folder));
+            }
         }
         let finds = if is_first { Finds::Nothing } else { Finds::Changes };
         if let Err(error) = self.scan(root, &Arc::clone(&self.no_rules), false, finds) {
             self.close(root, if error.kind() == io::ErrorKind::NotFound { finds } else { Finds::Nothing });
         }
+        self.listed = HashMap::new();
         self.generation = self.generation.max(1);
         self.stale = false;
     }
@@ -95,21 +102,13 @@ impl Index {
     }
 
     fn scan(&mut self, path: &Path, inherited: &Arc<Rules>, excluded: bool, finds: Finds) -> io::Result<()> {
-        // The watch comes first, so that nothing can happen unseen between it and the listing.
-        if self.watcher.as_mut().is_some_and(|watcher| !watcher.add(path)) {
-            // The other watches are given back too: scanning needs none, and other programs may.
-            self.watcher = None;
-        }
-        let now = disk::now();
-        let mut found = BTreeMap::new();
-        for entry in fs::read_dir(path)? {
-            let entry = entry?;
-            match entry.metadata() {
-                Ok(metadata) => found.extend(Stamp::of(&metadata).map(|stamp| (entry.file_name(), stamp))),
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                Err(error) => return Err(error),
+        let Listed { time: now, found } = match self.listed.remove(path) {
+            Some(listed) => listed,
+            None => {
+                watch(&mut self.watcher, path);
+                ahead::list(path)?
             }
-        }
+        };
 
         let text = |name: &str| match found.get(OsStr::new(name)) {
             Some(Stamp { kind: Kind::File, .. }) => disk::text(&path.join(name)),
@@ -243,6 +242,12 @@ impl Index {
         self.repositories.insert(root.to_owned(), Arc::clone(&repository));
         Some(repository)
     }
+}
+
+/// Must come before the folder is listed, so that nothing can happen unseen in between.
+fn watch(watcher: &mut Option<Watcher>, folder: &Path) {
+    // If the system has no more watches, the others are given back too: scanning needs none, and other programs may.
+    watcher.take_if(|watcher| !watcher.add(folder));
 }
 
 /// Such a folder is left out even where nothing ignores it, unless git tracks it.
