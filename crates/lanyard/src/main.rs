@@ -21,6 +21,9 @@ use tokio::runtime::Builder;
 use crate::cli::Cli;
 use crate::exit::Exit;
 
+/// File work is short and bound by the processor, so a thread for each of many sessions only costs memory.
+const MAX_BLOCKING_THREADS: usize = 32;
+
 fn main() -> ExitCode {
     lanyard_fence::run_helper_if_asked();
     let result = match container::Request::from_arguments() {
@@ -41,7 +44,7 @@ fn main() -> ExitCode {
 }
 
 fn start(mut builder: Builder, work: impl Future<Output = Result<Exit>>) -> Result<Exit> {
-    let runtime = builder.enable_all().build();
+    let runtime = builder.enable_all().max_blocking_threads(MAX_BLOCKING_THREADS).build();
     let runtime = runtime.map_err(|error| Error::new(ErrorKind::Internal, format!("Cannot start: {error}.")))?;
     let result = runtime.block_on(work);
     // A scan or a read of stdin may still be blocking a thread, and nothing depends on it any more.

@@ -43,13 +43,15 @@ impl Feed {
         self.0.lock().iter().any(|queue| queue.strong_count() > 0)
     }
 
-    /// `encode` is called only if someone listens.
-    pub fn send(&self, encode: impl FnOnce() -> Bytes) {
+    /// Returns the size of what was queued. `encode` is called only if someone listens.
+    pub fn send(&self, encode: impl FnOnce() -> Bytes) -> usize {
         let mut queues = self.0.lock();
-        if !queues.is_empty() {
-            let frame = encode();
-            queues.retain(|queue| queue.upgrade().is_some_and(|queue| queue.push(&frame)));
+        if queues.is_empty() {
+            return 0;
         }
+        let frame = encode();
+        queues.retain(|queue| queue.upgrade().is_some_and(|queue| queue.push(&frame)));
+        frame.len()
     }
 
     /// Ends every stream, because events were missed.
@@ -117,7 +119,9 @@ mod tests {
         let (mut slow, mut quick) = (pin!(feed.subscribe()), pin!(feed.subscribe()));
         for round in 0..20 {
             let frames = [Bytes::from(vec![round]), Bytes::from(vec![round + 100]), Bytes::from(vec![round; 1 << 20])];
-            frames.iter().for_each(|frame| feed.send(|| frame.clone()));
+            for frame in &frames {
+                feed.send(|| frame.clone());
+            }
             assert_eq!(quick.next().await.unwrap(), frames[..2].concat());
             assert_eq!(quick.next().await.unwrap(), frames[2]);
         }

@@ -19,6 +19,9 @@ use crate::feed::Feed;
 
 /// A project stays open until the server stops, with its database, index and programs.
 const MAX_PROJECTS: usize = 256;
+/// The relay is one task among those of all sessions, so it must take all that they have said before
+/// it gives way, or it falls behind for good. It pauses only after this much, to let connections write.
+const BURST_BYTES: usize = 1 << 20;
 
 pub struct Projects {
     engines: Arc<dyn Engines>,
@@ -98,9 +101,10 @@ pub async fn identify(client: &Client) -> Result<(String, Place)> {
 }
 
 impl Project {
-    pub fn announce(&self, payload: &opencode::Event) {
-        self.feed.send(|| frame(payload));
-        self.global.send(|| frame(&GlobalEvent { directory: &self.place.cwd, project: Some(&self.id), payload }));
+    /// Returns how many bytes were queued for clients.
+    pub fn announce(&self, payload: &opencode::Event) -> usize {
+        let global = GlobalEvent { directory: &self.place.cwd, project: Some(&self.id), payload };
+        self.feed.send(|| frame(payload)) + self.global.send(|| frame(&global))
     }
 
     pub async fn branches(&self) -> Result<Branches> {
@@ -143,7 +147,7 @@ impl Project {
 }
 
 async fn relay(project: Weak<Project>, mut events: Events) {
-    let mut translator = None;
+    let (mut translator, mut burst) = (None, 0);
     loop {
         let event = events.next().await;
         let Some(project) = project.upgrade() else { return };
@@ -158,15 +162,17 @@ async fn relay(project: Weak<Project>, mut events: Events) {
             continue;
         };
         let translator = translator.get_or_insert_with(|| Translator::new(project.id.clone(), project.place.clone()));
-        translator.translate(&event).iter().for_each(|event| project.announce(event));
+        burst += translator.translate(&event).iter().map(|event| project.announce(event)).sum::<usize>();
         project.tell_watchers(&event);
         if let Event::TurnEnded { session, .. } = &*event
             && (project.feed.has_clients() || project.global.has_clients())
         {
             tokio::spawn(project.announce_changes(session.clone()));
         }
-        // Clients' connections get their turn during a burst, or a quick client would look slow.
-        tokio::task::consume_budget().await;
+        if burst >= BURST_BYTES {
+            burst = 0;
+            tokio::task::yield_now().await;
+        }
     }
 }
 
