@@ -42,7 +42,8 @@ impl Model {
         let mut attempt = 1;
         loop {
             let mut sent = Sent::default();
-            let exchange = self.attempt(&request, &mut sent, progress);
+            // Boxed, since each future that wraps another reserves room for it again.
+            let exchange = Box::pin(self.attempt(&request, &mut sent, progress));
             let mut fault = match Endpoint::within(self.endpoint.whole_timeout, "timeout", exchange).await {
                 Ok(completion) => {
                     self.warn_if_truncated(&request, &sent.contents, &completion.usage, progress);
@@ -173,6 +174,9 @@ impl Model {
     fn failure(&self, fault: &Fault, attempts: u32) -> Failure {
         let provider = &self.info.id.provider;
         let advice = match (fault.cause, &self.endpoint.key_source) {
+            (Cause::Auth, Some(source)) if source.starts_with("config") => {
+                format!("The key came from config, under provider.{provider}.options.")
+            }
             (Cause::Auth, Some(source)) => {
                 format!("The key came from {source}; `lanyard auth login {provider}` stores another.")
             }

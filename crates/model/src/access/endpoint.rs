@@ -102,8 +102,8 @@ impl Endpoint {
     pub async fn post(&self, body: Vec<u8>, extra_headers: &[(String, String)]) -> Result<Response, Fault> {
         let mut headers = self.headers.clone();
         let signed = match &self.account {
-            Some(Account::Aws(aws)) => aws.sign(&self.url, &body).await?,
-            Some(Account::Google(google)) => google.authorize().await?,
+            Some(Account::Aws(aws)) => Box::pin(aws.sign(&self.url, &body)).await?,
+            Some(Account::Google(google)) => Box::pin(google.authorize()).await?,
             None => Vec::new(),
         };
         for (name, value) in extra_headers.iter().chain(&signed) {
@@ -119,7 +119,7 @@ impl Endpoint {
             let body = http::read_bounded(response, 64 << 10).await.unwrap_or_default();
             Err(Fault::from_response(status, &headers, &self.redact(&String::from_utf8_lossy(&body))))
         };
-        Self::within(self.header_timeout, "headerTimeout", exchange).await
+        Self::within(self.header_timeout, "headerTimeout", Box::pin(exchange)).await
     }
 
     /// A server may close a kept connection just as we reuse it, as llama.cpp does. That is no
