@@ -5,7 +5,7 @@ use similar::{DiffTag, TextDiff};
 
 /// Past this the diff is still correct, but no longer the shortest.
 const TIME_LIMIT: Duration = Duration::from_millis(200);
-const LARGEST_TEXT_BYTES: usize = 16 << 20;
+pub(crate) const LARGEST_TEXT_BYTES: usize = 16 << 20;
 
 /// A unified diff, where `None` is an absent file. The patch of a binary or huge file is empty.
 pub fn diff(path: &str, before: Option<&[u8]>, after: Option<&[u8]>) -> FileDiff {

@@ -234,7 +234,7 @@ impl Changes {
             if let Some(wanted) = &wanted {
                 snapshots.read(path, wanted).map_err(|gap| io::Error::other(gap.reason()))?;
             }
-            let (old, found) = snapshots.look(path)?.unzip();
+            let (old, found) = snapshots.look(path, &[wanted])?.unzip();
             let change = Change { path: path.to_owned(), before: found, after: wanted };
             if change.is_empty() {
                 return Ok(None);

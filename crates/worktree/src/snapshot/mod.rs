@@ -168,9 +168,14 @@ impl Snapshots {
     }
 
     /// What is at `path` now, with its content stored. Nothing is there if the way leads through a link.
-    pub(crate) fn look(&mut self, path: &Path) -> io::Result<Option<(Stamp, Version)>> {
+    ///
+    /// File tools store files that are too large for a command's snapshot. Such a file can only be compared
+    /// with the `known` versions if it is stored as well.
+    pub(crate) fn look(&mut self, path: &Path, known: &[Option<Version>]) -> io::Result<Option<(Stamp, Version)>> {
         let Some(stamp) = Slot::open(path, None).ok().and_then(|_| Stamp::at(path)) else { return Ok(None) };
-        let content = match disk::content(path, stamp.kind, LARGEST_FILE_BYTES) {
+        let stored = known.iter().flatten().filter(|version| matches!(version.content, Content::Stored(_)));
+        let largest = stored.map(|version| version.size).fold(LARGEST_FILE_BYTES, u64::max);
+        let content = match disk::content(path, stamp.kind, largest) {
             Ok(_) if stamp.kind == Kind::Folder => Content::None,
             Ok(bytes) => self.store(&bytes)?,
             Err(error) if error.kind() == io::ErrorKind::FileTooLarge => Content::Missing(Gap::TooLarge),

@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use lanyard_protocol::{Error, ErrorKind, FileDiff, MessageId, OnConflict, Result, SessionId, UndoReport};
 
 use self::plan::Plan;
+use crate::diff::LARGEST_TEXT_BYTES;
 use crate::disk::Kind;
 use crate::snapshot::{Cause, Change, Record, Snapshots, Version};
 use crate::{Worktree, diff, shown};
@@ -109,10 +110,11 @@ impl Snapshots {
             if change.is_empty() {
                 continue;
             }
-            // Content that is not at hand is shown like that of a binary file.
+            // Content that is not at hand, or too large to compare, is shown like that of a binary file.
             let [old, new] = [before, after].map(|side| {
                 side.map(|version| {
-                    (room > 0).then(|| self.read(path, &version).ok()).flatten().unwrap_or_else(|| vec![0])
+                    let is_shown = room > 0 && version.size <= LARGEST_TEXT_BYTES as u64;
+                    is_shown.then(|| self.read(path, &version).ok()).flatten().unwrap_or_else(|| vec![0])
                 })
             });
             let mut file = diff(&shown(&self.root, path), old.as_deref(), new.as_deref());

@@ -68,7 +68,7 @@ impl Plan {
                 let step = match plan.moves.entry(path) {
                     Entry::Occupied(known) => known.into_mut(),
                     Entry::Vacant(new) => {
-                        let (stamp, found) = snapshots.look(new.key())?.unzip();
+                        let (stamp, found) = snapshots.look(new.key(), &effect.own)?.unzip();
                         new.insert(Move { stamp, found, wanted: found, ..Move::default() })
                     }
                 };

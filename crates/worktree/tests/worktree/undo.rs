@@ -126,6 +126,15 @@ fn what_is_not_covered_is_said_and_left_alone() {
 }
 
 #[test]
+fn an_edit_is_undone_in_a_file_too_large_for_commands_snapshots() {
+    let mut project = Project::new(Size::Small, "dd if=/dev/null of=huge bs=1 seek=34000000 2>/dev/null");
+    let (path, before, after) = (project.root.join("huge"), vec![0; 34_000_000], vec![1; 34_000_001]);
+    project.new_turn().write(&path, Some(&before), &after).unwrap();
+    assert!(project.undo().applied && std::fs::read(&path).unwrap() == before);
+    assert!(project.redo().applied && std::fs::read(&path).unwrap() == after);
+}
+
+#[test]
 fn overlapping_work_goes_to_the_right_session() {
     let mut project = Project::new(Size::Large, FILES);
     let watch = project.new_turn().watch();
