@@ -1,6 +1,7 @@
 //! Undo, redo and diffs, by turns. A session has one undo point; both commands move it, and have the
 //! worktree reverse the turns that it passes.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use lanyard_protocol::{
@@ -47,7 +48,7 @@ impl Engine {
             Some(message) => timeline.turn_of(&message).map(|index| index..index + 1)?,
             None => 0..timeline.done,
         };
-        let (worktree, steps) = (self.worktree.clone(), ids(&timeline.turns[turns]).concat());
+        let (worktree, steps) = (self.worktree.clone(), timeline.turns[turns].concat());
         blocking(move || worktree.changes_of(&timeline.session.id, &steps)).await?
     }
 
@@ -75,20 +76,25 @@ impl Engine {
         }
         let point = point(&timeline)?;
         let direction = if point < timeline.done { Direction::Undo } else { Direction::Redo };
-        let passed = &timeline.turns[point.min(timeline.done)..point.max(timeline.done)];
+        let passed = point.min(timeline.done)..point.max(timeline.done);
 
-        let (worktree, session, turns) = (self.worktree.clone(), id.clone(), ids(passed));
+        let (worktree, session, turns) = (self.worktree.clone(), id.clone(), timeline.turns[passed.clone()].to_vec());
         let reverse =
             move || worktree.reverse(&Reversal { session: &session, turns: &turns, direction, preview, on_conflict });
         let mut report = blocking(reverse).await??;
 
-        let first_undone = timeline.turns.get(point).and_then(|turn| turn.first());
+        let undone_turn = self.messages_in(&timeline, point..timeline.turns.len().min(point + 1))?;
+        let first_undone = undone_turn.first();
         report.prompt = first_undone.map(|message| message.text());
         if report.applied {
+            let todos = match last_todos(&self.messages_in(&timeline, passed)?) {
+                Some(_) => Some(last_todos(&self.messages_in(&timeline, 0..point)?).unwrap_or_default()),
+                None => None,
+            };
             self.edit_session(id, |session| {
                 session.undone_from = first_undone.map(|message| message.id.clone());
-                if last_todos(passed).is_some() {
-                    session.todos = last_todos(&timeline.turns[..point]).unwrap_or_default();
+                if let Some(todos) = todos {
+                    session.todos = todos;
                 }
                 Ok(())
             })?;
@@ -98,18 +104,25 @@ impl Engine {
 
     fn timeline(&self, id: &SessionId) -> Result<Timeline> {
         let session = self.store()?.session(id)?;
-        let messages = self.history(id, None, None)?;
-        let turns: Vec<Vec<_>> = messages.chunk_by(|_, next| !next.starts_turn()).map(<[_]>::to_vec).collect();
-        let is_first_undone =
-            |turn: &Vec<Arc<Message>>| turn.first().map(|first| &first.id) == session.undone_from.as_ref();
-        let done = turns.iter().position(is_first_undone).unwrap_or(turns.len());
+        let mut turns = self.store()?.turns(id)?;
+        let under_way = self.run_of(id).and_then(|run| Some(run.step.lock().as_ref()?.id.clone()));
+        if let Some(turn) = turns.last_mut() {
+            turn.extend(under_way.filter(|step| !turn.contains(step)));
+        }
+        let done = turns.iter().position(|turn| turn.first() == session.undone_from.as_ref()).unwrap_or(turns.len());
         Ok(Timeline { session, turns, done })
+    }
+
+    fn messages_in(&self, timeline: &Timeline, turns: Range<usize>) -> Result<Vec<Arc<Message>>> {
+        let next = timeline.turns.get(turns.end).and_then(|turn| turn.first());
+        let count = timeline.turns[turns].iter().map(Vec::len).sum();
+        self.store()?.messages(&timeline.session.id, next, Some(count))
     }
 }
 
 struct Timeline {
     session: Session,
-    turns: Vec<Vec<Arc<Message>>>,
+    turns: Vec<Turn>,
     /// How many of them are not undone.
     done: usize,
 }
@@ -117,16 +130,12 @@ struct Timeline {
 impl Timeline {
     fn turn_of(&self, id: &MessageId) -> Result<usize> {
         let missing = || Error::new(ErrorKind::NotFound, format!("Session {} has no message {id}.", self.session.id));
-        self.turns.iter().position(|turn| turn.iter().any(|message| message.id == *id)).ok_or_else(missing)
+        self.turns.iter().position(|turn| turn.contains(id)).ok_or_else(missing)
     }
 }
 
-fn ids(turns: &[Vec<Arc<Message>>]) -> Vec<Turn> {
-    turns.iter().map(|turn| turn.iter().map(|message| message.id.clone()).collect()).collect()
-}
-
-fn last_todos(turns: &[Vec<Arc<Message>>]) -> Option<Vec<Todo>> {
-    let calls = turns.iter().flatten().flat_map(|message| message.calls());
+fn last_todos(messages: &[Arc<Message>]) -> Option<Vec<Todo>> {
+    let calls = messages.iter().flat_map(|message| message.calls());
     let lists = calls.filter(|call| call.name == "todowrite" && call.status == ToolStatus::Completed);
     lists.filter_map(|call| Vec::deserialize(&call.input["todos"]).ok()).last()
 }

@@ -45,6 +45,16 @@ impl Store {
         })
     }
 
+    /// The ids of a session's messages, turn by turn. Steps of the model, which are nearly all of a long
+    /// session, are known by what they spent and are not decoded.
+    pub fn turns(&self, session: &SessionId) -> Result<Vec<Vec<MessageId>>> {
+        let sql = "SELECT concat('[', json_quote(id), ',', iif(spend IS NULL, body, 'null'), ']') \
+                   FROM messages WHERE session = ?1 ORDER BY position";
+        let rows: Vec<(MessageId, Option<Box<Message>>)> = self.read(|db| select(db, sql, [session.as_str()]))?;
+        let turns = rows.chunk_by(|_, (_, next)| !next.as_ref().is_some_and(|next| next.starts_turn()));
+        Ok(turns.map(|turn| turn.iter().map(|(id, _)| id.clone()).collect()).collect())
+    }
+
     /// What the model is sent: the last compaction, the messages that it keeps, and all later ones.
     pub fn window(&self, session: &SessionId) -> Result<Vec<Arc<Message>>> {
         self.read(|db| {
