@@ -15,25 +15,17 @@ import argparse
 import asyncio
 import contextlib
 import json
-import multiprocessing
-import os
-import re
-import shlex
-import shutil
-import signal
-import socket
-import subprocess
 import sys
-import tempfile
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-Json = dict[str, Any]
-QUIET = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "SHARE")
+from model import Call, Job, Json, Model, content_length, model_server
+from processes import tree_megabytes
+from world import make_world
+
 DEADLINE_SECONDS = 3600
 
 
@@ -54,10 +46,10 @@ def main() -> int:
     options = parser.parse_args()
 
     results: dict[str, Result] = {}
-    with model_server(options.tools.split(",")) as model_port:
+    with model_server() as model:
         for server in options.servers:
             name, program = server.split("=", 1)
-            results[name] = measure(shlex.split(program), model_port, options.sessions, options.steps)
+            results[name] = measure(program, model, options.sessions, options.steps, options.tools.split(","))
 
     print(f"{options.sessions} sessions at once, {options.steps} steps each, calling {options.tools}\n")
     print("| server | steps per second | peak memory (PSS), MB | events | sessions with events lost or out of order |")
@@ -68,55 +60,33 @@ def main() -> int:
     return int(any(result.faulty_sessions for result in results.values()))
 
 
-def measure(program: list[str], model_port: int, sessions: int, steps: int) -> Result:
-    # Not in the system's temporary folder, which a sandbox treats differently from a real project.
-    scratch = Path.home() / ".cache"
-    scratch.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="lanyard-bench-", dir=scratch, ignore_cleanup_errors=True) as folder:
-        project, environment = make_world(Path(folder).resolve(), model_port, steps)
-        command = [os.path.abspath(shutil.which(program[0]) or program[0]), *program[1:], "serve", "--port=0"]
-        with subprocess.Popen(
-            command, cwd=project, env=environment, stdout=subprocess.PIPE, text=True, start_new_session=True
-        ) as server:
-            try:
-                assert server.stdout
-                line = next(line for line in server.stdout if "server listening" in line)
-                load = run_load(int(line.rsplit(":", 1)[1]), server.pid, sessions, steps)
-                return asyncio.run(asyncio.wait_for(load, DEADLINE_SECONDS))
-            finally:
-                os.killpg(server.pid, signal.SIGTERM)
+def measure(program: str, model: Model, sessions: int, steps: int, tools: list[str]) -> Result:
+    def job(session: int, length: int) -> Job:
+        return model.job([call(tools[step % len(tools)], session, step) for step in range(length - 1)])
+
+    with make_world(program, model, context_tokens=2_000_000) as world:
+        for step in range(steps):
+            world.write(f"file{step}.txt", f"line of file {step}\n" * 40)
+        world.commit()
+        warm_up, jobs = job(sessions, 3), [job(session, steps) for session in range(sessions)]
+        with world.serve() as (pid, port):
+            return asyncio.run(asyncio.wait_for(run_load(port, pid, warm_up, jobs), DEADLINE_SECONDS))
 
 
-def make_world(root: Path, model_port: int, steps: int) -> tuple[Path, dict[str, str]]:
-    project, config = root / "project", root / "home/.config/opencode"
-    for folder in (project, config):
-        folder.mkdir(parents=True)
-    provider = {
-        "npm": "@ai-sdk/openai-compatible",
-        "options": {"baseURL": f"http://127.0.0.1:{model_port}/v1", "apiKey": "none"},
-        "models": {"m": {"tool_call": True, "limit": {"context": 2_000_000, "output": 1024}}},
+def call(tool: str, session: int, step: int) -> Call:
+    arguments: dict[str, Json] = {
+        "read": {"filePath": f"file{step}.txt"},
+        "bash": {"command": f"echo {step}", "description": "bench"},
+        "write": {"filePath": f"{session}-{step}.txt", "content": "new\n"},
     }
-    (config / "opencode.json").write_text(json.dumps({"provider": {"bench": provider}, "model": "bench/m"}))
-    for step in range(steps):
-        (project / f"file{step}.txt").write_text(f"line of file {step}\n" * 40)
-    environment = {
-        "HOME": str(root / "home"),
-        "PATH": os.environ["PATH"],
-        "SHELL": "/bin/bash",
-        "LANYARD_LOCAL_SERVERS": "",
-        **{f"OPENCODE_DISABLE_{name}": "1" for name in QUIET},
-    }
-    identity = ["-c", "user.name=Bench", "-c", "user.email=bench@example.com"]
-    for arguments in (["init", "-q", "-b", "main"], ["add", "-A"], [*identity, "commit", "-qm", "first"]):
-        subprocess.run(["git", *arguments], cwd=project, env=environment, check=True)
-    return project, environment
+    return Call(tool, arguments[tool])
 
 
-async def run_load(port: int, pid: int, sessions: int, steps: int) -> Result:
+async def run_load(port: int, pid: int, warm_up: Job, jobs: list[Job]) -> Result:
     events = follow_events(port)
     await anext(events)
     # One short session first, so that start-up is not counted.
-    await run_sessions(port, events, 1, 3)
+    await run_sessions(port, events, [warm_up])
     peak = 0.0
 
     async def sample_memory() -> None:
@@ -127,12 +97,13 @@ async def run_load(port: int, pid: int, sessions: int, steps: int) -> Result:
 
     sampler = asyncio.create_task(sample_memory())
     started = time.monotonic()
-    told = await run_sessions(port, events, sessions, steps)
+    told = await run_sessions(port, events, jobs)
     seconds = time.monotonic() - started
     sampler.cancel()
-    faulty = sum(session.story != expected_story(steps) for session in told)
+    faulty = sum(session.story != expected_story(job) for session, job in zip(told, jobs, strict=True))
     count = sum(session.events for session in told)
-    return Result(sessions * steps / seconds, max(peak, tree_megabytes(pid)), count, faulty)
+    steps = sum(len(job.calls) + 1 for job in jobs)
+    return Result(steps / seconds, max(peak, tree_megabytes(pid)), count, faulty)
 
 
 @dataclass
@@ -163,16 +134,16 @@ class Told:
             self.story.insert(position, self.streamed.pop(part["id"], "?"))
 
 
-def expected_story(steps: int) -> list[str]:
+def expected_story(job: Job) -> list[str]:
     story = []
-    for step in range(steps):
-        story += ["step-start", "".join(step_text(step)), *(["completed"] if step < steps - 1 else []), "step-finish"]
+    for step in range(len(job.calls) + 1):
+        story += ["step-start", "".join(job.text(step)), *["completed"] * (step < len(job.calls)), "step-finish"]
     return story
 
 
-async def run_sessions(port: int, events: AsyncIterator[Json], sessions: int, steps: int) -> list[Told]:
+async def run_sessions(port: int, events: AsyncIterator[Json], jobs: list[Job]) -> list[Told]:
     # With a title, neither server asks the model for one.
-    ids = [(await post(port, "/session", {"title": "bench"}))["id"] for _ in range(sessions)]
+    ids = [(await post(port, "/session", {"title": "bench"}))["id"] for _ in jobs]
     told: dict[str, Told] = defaultdict(Told)
 
     async def listen() -> None:
@@ -184,10 +155,10 @@ async def run_sessions(port: int, events: AsyncIterator[Json], sessions: int, st
             if event["type"] == "session.idle":
                 busy.discard(session)
 
-    def prompt(session: str) -> Json:
-        return {"parts": [{"type": "text", "text": f"bench {session} of {steps} steps"}]}
+    async def prompt(session: str, job: Job) -> None:
+        await post(port, f"/session/{session}/prompt_async", {"parts": [{"type": "text", "text": job.prompt}]})
 
-    await asyncio.gather(listen(), *(post(port, f"/session/{each}/prompt_async", prompt(each)) for each in ids))
+    await asyncio.gather(listen(), *map(prompt, ids, jobs))
     return [told[session] for session in ids]
 
 
@@ -199,11 +170,6 @@ async def open_request(port: int, line: str, body: bytes) -> tuple[asyncio.Strea
     if answer[9:10] != b"2":
         raise RuntimeError(f"{line}: {answer.decode()}")
     return reader, writer, answer
-
-
-def content_length(head: bytes) -> int:
-    found = re.search(rb"content-length: *(\d+)", head.lower())
-    return int(found[1]) if found else 0
 
 
 async def post(port: int, path: str, body: Json) -> Any:
@@ -221,70 +187,6 @@ async def follow_events(port: int) -> AsyncIterator[Json]:
             for frame in frames:
                 yield json.loads(frame.removeprefix(b"data: "))
     raise RuntimeError("the server ended the event stream")
-
-
-def tree_megabytes(root: int) -> float:
-    children: dict[int, list[int]] = defaultdict(list)
-    for pid in filter(str.isdigit, os.listdir("/proc")):
-        # A process can end while it is being looked at.
-        with contextlib.suppress(OSError, IndexError):
-            children[int(Path(f"/proc/{pid}/stat").read_bytes().rsplit(b")", 1)[1].split()[1])].append(int(pid))
-    tree, kilobytes = [root], 0
-    for member in tree:
-        tree += children[member]
-        with contextlib.suppress(OSError):
-            rollup = Path(f"/proc/{member}/smaps_rollup").read_text()
-            kilobytes += sum(map(int, re.findall(r"^Pss: +(\d+)", rollup, re.MULTILINE)))
-    return kilobytes / 1024
-
-
-def step_text(step: int) -> list[str]:
-    return [f"Step {step}", " looks", " at", " the", " next", " part", " of", " it."]
-
-
-def model_reply(request: bytes, tools: list[str]) -> bytes:
-    """A Chat Completions stream. The step is known from the number of results, so this keeps no state."""
-    job = re.search(rb"bench (\w+) of (\d+) steps", request)
-    step = len(re.findall(rb'"role": ?"tool"', request))
-    deltas: list[Json] = [{"role": "assistant"}, *({"content": piece} for piece in step_text(step))]
-    calls_tool = job is not None and step < int(job[2]) - 1
-    if job and calls_tool:
-        tool = tools[step % len(tools)]
-        arguments = {
-            "read": {"filePath": f"file{step}.txt"},
-            "bash": {"command": f"echo {step}", "description": "bench"},
-            "write": {"filePath": f"{job[1].decode()}-{step}.txt", "content": "new\n"},
-        }[tool]
-        function = {"name": tool, "arguments": json.dumps(arguments)}
-        deltas.append({"tool_calls": [{"index": 0, "id": f"call_{step}", "type": "function", "function": function}]})
-    chunks: list[Json] = [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
-    finish = {"index": 0, "delta": {}, "finish_reason": "tool_calls" if calls_tool else "stop"}
-    chunks.append({"choices": [finish], "usage": {"prompt_tokens": len(request) // 4, "completion_tokens": 20}})
-    body = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks) + "data: [DONE]\n\n"
-    return f"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ncontent-length: {len(body)}\r\n\r\n{body}".encode()
-
-
-def serve_model(listener: socket.socket, tools: list[str]) -> None:
-    async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with contextlib.closing(writer), contextlib.suppress(asyncio.IncompleteReadError, ConnectionError):
-            while head := await reader.readuntil(b"\r\n\r\n"):
-                writer.write(model_reply(await reader.readexactly(content_length(head)), tools))
-
-    async def serve() -> None:
-        await (await asyncio.start_server(converse, sock=listener, backlog=1024)).serve_forever()
-
-    asyncio.run(serve())
-
-
-@contextlib.contextmanager
-def model_server(tools: list[str]) -> Iterator[int]:
-    with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
-        process = multiprocessing.Process(target=serve_model, args=(listener, tools), daemon=True)
-        process.start()
-        try:
-            yield listener.getsockname()[1]
-        finally:
-            process.terminate()
 
 
 if __name__ == "__main__":
