@@ -7,7 +7,7 @@ ARG SOURCE=compiled
 FROM ${BUILDER} AS compiled
 WORKDIR /source
 COPY . .
-RUN cargo build --locked --profile dist --package lanyard && cp target/dist/lanyard /lanyard
+RUN cargo build --locked --release --package lanyard && cp target/release/lanyard /lanyard
 
 FROM scratch AS prebuilt
 COPY lanyard /lanyard

@@ -5,4 +5,4 @@ cd "$(dirname "$0")/.."
 PATH=${LANYARD_TEST_TOOLS:-$HOME/.cache/lanyard-test-tools}/shell-lint/bin:$PATH
 
 shellcheck .ci/run scripts/*.sh
-actionlint
+actionlint .github/workflows/*.yml examples/github-actions.yml

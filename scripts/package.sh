@@ -3,7 +3,7 @@
 #
 #   scripts/package.sh [--binary PATH] [--out FOLDER]
 #
-# Without --binary it builds one with the `dist` profile. The archive is laid out like a prefix, so
+# Without --binary it builds one in release mode. The archive is laid out like a prefix, so
 # `tar -xzf ARCHIVE --strip-components=1 -C ~/.local` installs it.
 set -euo pipefail
 
@@ -24,8 +24,8 @@ while [ $# -gt 0 ]; do
 done
 
 if [ -z "$binary" ]; then
-  cargo build --manifest-path "$checkout/Cargo.toml" --target-dir "$target" --locked --profile dist --bin lanyard
-  binary=$target/dist/lanyard
+  cargo build --manifest-path "$checkout/Cargo.toml" --target-dir "$target" --locked --release --bin lanyard
+  binary=$target/release/lanyard
 fi
 
 stage=$(mktemp -d)
