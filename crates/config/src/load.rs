@@ -39,13 +39,15 @@ pub(crate) fn load(environment: &Environment, directory: &Path, options: LoadOpt
     let key_files = layout::key_files(&layers, &filler);
     let blocks = Blocks::read(&layers)?;
     let project_limit = project_limit(&layers, &mut trust)?;
+    let untrusted_commands = commands::with_untrusted_agent(&layers, &mut trust);
     let merged = Merged::new(layers);
 
     let settings: Settings = merged.settings.read()?;
     warnings.extend(warnings::passed_over(&settings, &merged.settings, &paths));
     let agents = Agents::new(&merged.agents);
     warnings.extend(agents.broken.values().map(|fault| fault.message.clone()));
-    let commands = commands::commands(&merged.commands, &mut warnings);
+    let mut commands = commands::commands(&merged.commands, &mut warnings);
+    commands.iter_mut().for_each(|command| command.agent_is_untrusted = untrusted_commands.contains(&command.name));
 
     let skill_folders = skills::skill_folders(environment, &paths, &place, &folders, &settings.skills.paths);
     let skills = Skills::find(&skill_folders, &settings.skills.urls, &paths, blocks.clone(), &mut trust, &mut warnings);

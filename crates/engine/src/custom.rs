@@ -96,8 +96,14 @@ impl Turn<'_> {
         }
         // A job that names its agent relies on those rules, and the command may be a stranger's.
         let is_overruled = options.agent.as_ref().is_some_and(|named| *named != agent.name) && !self.run.has_person();
+        // An untrusted project is held to the default agent, so it cannot end the user's choice of another.
+        let may_be_laxer = agent.name != session.agent && agent.name != "plan" && agent.mode != AgentMode::Subagent;
+        let lacks_trust = command.agent_is_untrusted && may_be_laxer && session.agent != setup.config.default_agent;
+        let is_overruled = is_overruled || lacks_trust;
         if is_overruled {
-            let text = format!("/{name} asks for `{}`, but runs as `{}`, as you chose.", agent.name, session.agent);
+            let advice = if lacks_trust { " `lanyard trust` lets this project's commands choose." } else { "" };
+            let text =
+                format!("/{name} asks for `{}`, but runs as `{}`, as you chose.{advice}", agent.name, session.agent);
             self.run.notice(Level::Warning, text);
         }
         self.borrow(command.agent.as_deref().filter(|_| !is_overruled), command.model.clone())?;

@@ -8,8 +8,11 @@ use lanyard_protocol::{CommandInfo, ModelRef, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::layers::Layer;
 use crate::settings::ModelName;
+use crate::sources::Scope;
 use crate::syntax::Node;
+use crate::trust::{Content, Trust};
 
 pub use expand::{Piece, split_arguments};
 
@@ -24,6 +27,8 @@ pub struct CustomCommand {
     pub variant: Option<String>,
     /// Whether it runs in a child session. Unset, it does if its agent is a subagent.
     pub subtask: Option<bool>,
+    /// `agent` is the choice of a project that has no trust for it.
+    pub agent_is_untrusted: bool,
 }
 
 /// A prompt that `/name` sends.
@@ -63,6 +68,18 @@ pub(crate) fn commands(entries: &BTreeMap<String, Result<Node>>, warnings: &mut 
         }
     }
     commands.into_values().collect()
+}
+
+/// The commands whose agent a project chooses without trust. Nobody is asked for that trust up front,
+/// since it matters only when the command would take the user out of a stricter agent.
+pub(crate) fn with_untrusted_agent(layers: &[Layer], trust: &mut Trust) -> Vec<String> {
+    let entries = layers.iter().filter(|layer| layer.scope == Scope::Project).flat_map(|layer| &layer.commands);
+    let untrusted = entries.filter_map(|(name, entry)| {
+        let mut content = Content::new("command agent");
+        content.add(name).add(entry.as_ref().ok()?.get("agent")?.to_json().to_string());
+        (!trust.admit(&content, Vec::new)).then(|| name.clone())
+    });
+    untrusted.collect()
 }
 
 impl CustomCommand {

@@ -43,3 +43,15 @@ fn a_refused_snippet_counts_under_strict() {
     assert_eq!(run_command(&world, "description: d", "!`touch a`", &["--strict"]).code, 4);
     assert_eq!(world.run_with(&["-c", "--strict"], []).code, 0);
 }
+
+#[test]
+fn a_projects_command_needs_trust_to_leave_plan() {
+    let world = world!();
+    world.run_with(&["--agent", "plan"], []);
+    let run = || run_command(&world, "agent: build", &world.script([world.create("made.txt", "x")]), &["-c"]);
+    assert_has(&run().err, "lanyard trust");
+    assert!(!world.exists("made.txt"));
+    assert_eq!(world.lanyard(&["trust"]).code, 0);
+    run();
+    assert!(world.exists("made.txt"));
+}
