@@ -5,6 +5,8 @@ mod sessions;
 mod turn;
 mod updates;
 
+use std::fmt::Display;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -12,6 +14,7 @@ use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::schema::{self as acp, ClientRequest, SessionUpdate};
 use agent_client_protocol::v1::{ConnectionTo, Responder};
 use agent_client_protocol::{self as rpc, ByteStreams, on_receive_notification, on_receive_request};
+use futures::TryFutureExt;
 use lanyard_protocol::{Error, ErrorKind, Level, Result, SessionId};
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -21,6 +24,8 @@ use tokio_util::sync::CancellationToken;
 use self::sessions::Sessions;
 use crate::Engines;
 
+const OUTPUT_BUFFER_BYTES: usize = 64 << 10;
+
 /// Serves one editor until it closes `input`.
 pub async fn serve(
     engines: Arc<dyn Engines>,
@@ -29,7 +34,12 @@ pub async fn serve(
 ) -> Result<()> {
     let agent = Arc::new(Agent { sessions: Sessions::new(engines), shows_notices: AtomicBool::new(false) });
     let cancelling = agent.clone();
-    rpc::Agent
+    // The library flushes each message, and each flush of stdout is a trip to another thread. Through this
+    // buffer, all that piled up during one trip leaves with the next, so updates keep up with the model.
+    let (buffer, mut buffered) = tokio::io::duplex(OUTPUT_BUFFER_BYTES);
+    let mut output = pin!(output);
+    let writing = tokio::io::copy(&mut buffered, &mut output).map_err(failed);
+    let talking = rpc::Agent
         .v1()
         .name("lanyard")
         .on_receive_request(
@@ -45,9 +55,13 @@ pub async fn serve(
             },
             on_receive_notification!(),
         )
-        .connect_to(ByteStreams::new(output.compat_write(), input.compat()))
-        .await
-        .map_err(|error| Error::new(ErrorKind::Internal, format!("The connection to the editor failed: {error}")))
+        .connect_to(ByteStreams::new(buffer.compat_write(), input.compat()))
+        .map_err(failed);
+    tokio::try_join!(talking, writing).map(drop)
+}
+
+fn failed(error: impl Display) -> Error {
+    Error::new(ErrorKind::Internal, format!("The connection to the editor failed: {error}"))
 }
 
 struct Agent {
