@@ -111,7 +111,7 @@ impl Reading {
         let mut head = Vec::new();
         (&mut file).take(MAX_HELD_BYTES).read_to_end(&mut head)?;
         let is_whole = (head.len() as u64) < MAX_HELD_BYTES;
-        if media_type(&head).is_some() {
+        if Attachment::media_type(&head).is_some() {
             let too_large =
                 || io::Error::other("models take images up to 3.9 MB and PDFs up to 16 MiB; make a smaller copy");
             let attachment = attachment(&self.name, &head).ok_or_else(too_large)?;
@@ -202,25 +202,13 @@ impl Page {
 
 /// `bytes` as an image or PDF, if they are one and small enough.
 pub fn attachment(name: &str, bytes: &[u8]) -> Option<Attachment> {
-    let mime = media_type(bytes)?;
+    let mime = Attachment::media_type(bytes)?;
     let limit = if mime.starts_with("image/") { MAX_IMAGE_BYTES } else { MAX_HELD_BYTES as usize };
     (bytes.len() < limit).then(|| Attachment {
         name: name.into(),
         mime: mime.into(),
         base64: BASE64_STANDARD.encode(bytes),
     })
-}
-
-/// The media that models take, known by content: a provider refuses a file whose type is misnamed.
-fn media_type(bytes: &[u8]) -> Option<&'static str> {
-    match bytes {
-        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
-        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
-        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
-        [b'%', b'P', b'D', b'F', b'-', ..] => Some("application/pdf"),
-        _ => None,
-    }
 }
 
 pub fn not_found(path: &Path, name: &str) -> String {
