@@ -100,6 +100,43 @@ async fn equal_bounds_hold_after_the_files_have_changed() {
     }
 }
 
+/// Runs itself once more, in namespaces of its own where it may mount.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_drive_that_is_mounted_later_is_read_only_too() {
+    use std::process::Command;
+    const ROOT: &str = "LANYARD_TEST_MOUNT_ROOT";
+    let fence = Fence::default();
+    let Some(root) = std::env::var_os(ROOT) else {
+        if fence.level() == lanyard_protocol::FenceLevel::Full {
+            let folder = tempfile::tempdir().unwrap();
+            let mut again = Command::new("unshare");
+            again.args(["--map-root-user", "--mount"]).arg(std::env::current_exe().unwrap());
+            let result = again.arg("a_drive_that_is_mounted_later").env(ROOT, folder.path()).output().unwrap();
+            assert!(result.status.success(), "{result:?}");
+        }
+        return;
+    };
+    let outside = |line: &str| {
+        assert!(Command::new("sh").args(["-ec", line]).env("R", &root).status().unwrap().success(), "{line}");
+    };
+    outside("mount -t tmpfs none $R; mount --make-shared $R; mkdir $R/idle \"$R/in use\"");
+    let start = async |line: &str| {
+        fence.spawn(Program::new(["sh", "-c", line], &root).output_only(), &Bounds::default()).await.unwrap()
+    };
+
+    let mut running =
+        start("until [ -e 'in use/here' ] && ! [ -w 'in use' ]; do sleep 0.01; done; touch 'in use/x'").await;
+    outside("mount -t tmpfs none \"$R/in use\"; touch \"$R/in use/here\"");
+    let text = tokio::time::timeout(std::time::Duration::from_secs(60), output(&mut running)).await.unwrap();
+    assert!(text.contains("Read-only"), "{text}");
+
+    output(&mut start("sleep 0.1").await).await;
+    outside("mount -t tmpfs none $R/idle; touch $R/idle/here");
+    let text = output(&mut start("ls idle; touch idle/x").await).await;
+    assert!(text.contains("here") && text.contains("Read-only"), "{text}");
+}
+
 #[test]
 fn the_seatbelt_profile_is_as_recorded() {
     let paths = [

@@ -213,7 +213,7 @@ impl Sandbox {
     pub fn attend(&mut self) -> io::Result<()> {
         match self {
             Self::None => {}
-            Self::Full(view, _) => view.repair()?,
+            Self::Full(view, _) => view.repair().and_then(|()| view.freeze_new_mounts())?,
             Self::Basic(supervisor) => supervisor.answer(),
         }
         Ok(())

@@ -1,9 +1,11 @@
 //! Mounting by descriptor. A path is opened once, without following links, so that a command that is
 //! still running cannot swap a folder for a link and have a mount land somewhere else.
 
+use std::ffi::OsString;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::path::Path;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, StatxAttributes, StatxFlags};
 use rustix::io::Errno;
@@ -32,6 +34,30 @@ pub fn is_folder(place: impl AsFd) -> io::Result<bool> {
 pub fn is_mount_point(place: impl AsFd) -> io::Result<bool> {
     let status = rustix::fs::statx(place, c"", AtFlags::EMPTY_PATH, StatxFlags::empty())?;
     Ok(status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+}
+
+/// Which mount `place` is on.
+pub fn id(place: impl AsFd) -> io::Result<u64> {
+    let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
+    Ok(rustix::fs::statx(place, c"", flags, StatxFlags::MNT_ID)?.stx_mnt_id)
+}
+
+/// The id and path of each mount that is not read-only.
+pub fn writable_mounts() -> io::Result<Vec<(u64, PathBuf)>> {
+    let writable = |line: &[u8]| {
+        let fields: Vec<_> = line.split(|byte| *byte == b' ').take(6).collect();
+        let [id, _, _, _, path, [b'r', b'w', ..]] = fields[..] else { return None };
+        // A backslash always starts three octal digits.
+        let mut pieces = path.split(|byte| *byte == b'\\');
+        let mut path = pieces.next()?.to_vec();
+        for piece in pieces {
+            let (digits, rest) = piece.split_at_checked(3)?;
+            path.push(u8::from_str_radix(str::from_utf8(digits).ok()?, 8).ok()?);
+            path.extend(rest);
+        }
+        Some((str::from_utf8(id).ok()?.parse().ok()?, OsString::from_vec(path).into()))
+    };
+    Ok(std::fs::read("/proc/self/mountinfo")?.split(|byte| *byte == b'\n').filter_map(writable).collect())
 }
 
 /// A detached copy of what is at `path` below `place`, with the mounts under it.
@@ -78,7 +104,7 @@ pub fn make_place(folder: impl AsFd, path: &Path, tree: impl AsFd) -> io::Result
 
 /// Folders that can be passed through but not listed.
 pub fn make_folders(folder: impl AsFd, path: &Path) -> io::Result<()> {
-    let mut made = std::path::PathBuf::new();
+    let mut made = PathBuf::new();
     for part in path {
         made.push(part);
         match rustix::fs::mkdirat(&folder, &made, Mode::from_raw_mode(0o111)) {

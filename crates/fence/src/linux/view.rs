@@ -103,6 +103,21 @@ impl View {
         Ok(())
     }
 
+    /// A drive that is mounted outside shows up here too, and writable, wherever it is.
+    pub fn freeze_new_mounts(&self) -> io::Result<()> {
+        for (id, path) in mount::writable_mounts()? {
+            let is_own = path.starts_with("/proc") || path == Path::new(COPIES);
+            if *self.bounds.mode(&path) == Mode::Read
+                && !is_own
+                && let Some(place) = mount::locate(&path)?
+                && mount::id(&place).is_ok_and(|found| found == id)
+            {
+                mount::set_writable(place, false)?;
+            }
+        }
+        Ok(())
+    }
+
     pub fn changed_copies(&self) -> Vec<(OsString, String)> {
         let changed = |(path, copy): (&PathBuf, &PathBuf)| {
             // The command may have put anything there, such as a link to a file that is hidden from it.
