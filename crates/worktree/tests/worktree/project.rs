@@ -38,8 +38,9 @@ impl Project {
         let [root, data] = ["project", "data"].map(|name| folder.path().canonicalize().unwrap().join(name));
         fs::create_dir(&root).unwrap();
         if size == Size::Large {
-            fs::create_dir(root.join("padding")).unwrap();
-            (0..160).for_each(|n| fs::write(root.join(format!("padding/{n}")), "").unwrap());
+            // Enough names for a watcher, and enough folders for a second thread to list them.
+            (0..20).for_each(|n| fs::create_dir_all(root.join(format!("padding/f{n}"))).unwrap());
+            (0..140).for_each(|n| fs::write(root.join(format!("padding/f{}/{n}", n % 20)), "").unwrap());
         }
         let (worktree, session) = (Worktree::new(Options::default()), SessionId::generate());
         let mut project = Self { root, data, worktree, session, turns: Vec::new(), done: 0, _folder: folder };
