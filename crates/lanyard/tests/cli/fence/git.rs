@@ -148,6 +148,14 @@ fn a_git_file_does_not_open_another_repository() {
 }
 
 #[test]
+fn a_named_pipe_in_the_place_of_a_branch_hangs_nothing() {
+    for (world, _) in levels() {
+        world.write(".env", SECRET);
+        world.play(&[], &[works("rm .git/refs/heads/main && mkfifo .git/refs/heads/main"), works("true")]);
+    }
+}
+
+#[test]
 fn a_submodule_can_be_the_project() {
     for (mut world, _) in levels() {
         world.git(&["-c", "protocol.file.allow=always", "submodule", "-q", "add", "./", "sub"]);

@@ -263,7 +263,16 @@ impl Draughtsman<'_> {
     }
 }
 
-/// Most of the places that are asked about do not exist, which one call finds out.
+/// Most of the places that are asked about do not exist or hold no link, which one call finds out.
 fn real(path: &Path) -> Option<PathBuf> {
+    #[cfg(target_os = "linux")]
+    if path.is_absolute() && path.iter().all(|part| part != "..") {
+        use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+        match openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+            Ok(_) => return Some(path.components().collect()),
+            Err(rustix::io::Errno::NOENT) => return None,
+            Err(_) => {}
+        }
+    }
     path.exists().then(|| path.canonicalize().ok())?
 }

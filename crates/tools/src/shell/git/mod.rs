@@ -4,9 +4,10 @@ pub mod control;
 pub mod harmless;
 pub mod veil;
 
-use std::fs;
+use std::fs::File;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -26,7 +27,7 @@ impl Repository {
         let is_linked = folder.parent().is_some_and(|parent| parent.ends_with("worktrees"));
         let common = if is_linked { folder.parent()?.parent()?.to_owned() } else { folder.clone() };
         let claimed = || {
-            let text = fs::read_to_string(folder.join(if is_linked { "gitdir" } else { "config" })).ok()?;
+            let text = read_text(folder.join(if is_linked { "gitdir" } else { "config" })).ok()?;
             let submodule = || text.lines().find_map(|line| line.trim().strip_prefix("worktree = "));
             let path = if is_linked { text.trim().strip_suffix(".git")? } else { submodule()?.trim_matches('"') };
             folder.join(path).canonicalize().ok()
@@ -37,11 +38,11 @@ impl Repository {
 
     /// The commit that is checked out, read without starting git.
     pub fn head(&self) -> Option<String> {
-        let head = fs::read_to_string(self.folder.join("HEAD")).ok()?;
+        let head = read_text(self.folder.join("HEAD")).ok()?;
         let commit = match head.trim().strip_prefix("ref: ") {
             None => head,
-            Some(branch) => fs::read_to_string(self.common.join(branch)).ok().or_else(|| {
-                let packed = fs::read_to_string(self.common.join("packed-refs")).ok()?;
+            Some(branch) => read_text(self.common.join(branch)).ok().or_else(|| {
+                let packed = read_text(self.common.join("packed-refs")).ok()?;
                 packed.lines().find_map(|line| Some(line.strip_suffix(branch)?.strip_suffix(' ')?.to_owned()))
             })?,
         };
@@ -54,8 +55,14 @@ fn git_folder(entry: &Path) -> Option<PathBuf> {
     if !entry.is_file() {
         return entry.canonicalize().ok();
     }
-    let text = fs::read_to_string(entry).ok()?;
+    let text = read_text(entry).ok()?;
     entry.parent()?.join(text.strip_prefix("gitdir:")?.trim()).canonicalize().ok()
+}
+
+/// A command can put a named pipe in the place of git's files, and opening that would wait for ever.
+fn read_text(path: impl AsRef<Path>) -> io::Result<String> {
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    if file.metadata()?.is_file() { io::read_to_string(file) } else { Err(io::ErrorKind::InvalidInput.into()) }
 }
 
 /// Runs git to its end and returns its output.

@@ -115,5 +115,5 @@ pub fn exclude_file(path: &Path) -> io::Result<String> {
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         File::create_new(path)?;
     }
-    fs::read_to_string(path)
+    super::read_text(path)
 }
