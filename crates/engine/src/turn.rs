@@ -34,11 +34,12 @@ pub struct Turn<'a> {
     frame: Option<Arc<Frame>>,
 }
 
+/// A running session holds this future throughout, so its large and rare parts are boxed.
 pub async fn work(run: &Arc<Run>, job: Job) -> Result<()> {
     let mut turn = Turn::open(run)?;
     let result = match job {
-        Job::Compact => turn.compact(Cause::Request).await,
-        Job::Prompt(prompt) => match turn.admit(*prompt).await {
+        Job::Compact => turn.compact(Cause::Request).boxed().await,
+        Job::Prompt(prompt) => match turn.admit(*prompt).boxed().await {
             Ok(true) => turn.converse().await,
             other => other.map(drop),
         },
@@ -62,7 +63,7 @@ impl<'a> Turn<'a> {
             let frame = self.frame().await?;
             self.announce_agent(&frame)?;
             if !just_compacted && self.needs_compaction(&frame) {
-                self.compact(Cause::Full).await?;
+                self.compact(Cause::Full).boxed().await?;
                 just_compacted = true;
                 continue;
             }
@@ -76,7 +77,7 @@ impl<'a> Turn<'a> {
                 Stepped::Overflow(_) if !just_compacted && run.setup.config.compaction.auto => {
                     // The refusal may have taught the model's real window.
                     self.frame = None;
-                    self.compact(Cause::Overflow).await?;
+                    self.compact(Cause::Overflow).boxed().await?;
                     just_compacted = true;
                     continue;
                 }
@@ -175,7 +176,7 @@ impl<'a> Turn<'a> {
     /// A prompt that arrived during the last step. One that fails does not end the work under way.
     async fn steer(&mut self, prompt: Prompt) -> Result<()> {
         let typed = headline(&prompt.as_typed(), 60);
-        match self.admit(prompt).await {
+        match self.admit(prompt).boxed().await {
             Err(error) if !matches!(error.kind, ErrorKind::Interrupted | ErrorKind::Storage) => {
                 self.run.notice(Level::Error, format!("\"{typed}\" was not sent. {error}"));
                 Ok(())

@@ -4,6 +4,7 @@
 use std::fmt;
 use std::ops::AddAssign;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -316,6 +317,6 @@ impl fmt::Display for ModelRef {
 pub struct ToolSpec {
     pub name: String,
     pub description: String,
-    /// A JSON Schema with an object at its root.
-    pub parameters: Value,
+    /// A JSON Schema with an object at its root. Shared, since every running session lists every tool.
+    pub parameters: Arc<Value>,
 }

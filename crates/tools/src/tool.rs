@@ -59,7 +59,7 @@ pub fn spec<T: JsonSchema>(name: &str, description: impl Into<String>) -> ToolSp
     let generator = settings.with_transform(RecursiveTransform(simplify)).into_generator();
     let mut schema = generator.into_root_schema_for::<T>();
     schema.remove("description");
-    ToolSpec { name: name.into(), description: description.into(), parameters: schema.to_value() }
+    ToolSpec { name: name.into(), description: description.into(), parameters: schema.to_value().into() }
 }
 
 /// Names and descriptions as lines for a tool's description. That is sent with every request, so when

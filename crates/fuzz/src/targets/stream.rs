@@ -62,7 +62,7 @@ fn decode(protocol: Protocol, bytes: &[u8], piece_size: usize) -> Result<Reply, 
 fn check_repair(reply: Reply) {
     let properties = json!({"path": {"type": "string"}, "limit": {"type": "integer"}, "all": {"type": "boolean"}});
     let parameters = json!({"type": "object", "properties": properties});
-    let tools = [ToolSpec { name: "read".into(), description: String::new(), parameters }];
+    let tools = [ToolSpec { name: "read".into(), description: String::new(), parameters: parameters.into() }];
     let (parts, finish) = parts(reply.blocks, reply.finish, &Request { tools: &tools, ..Request::default() });
     let mut ids = HashSet::new();
     for part in parts {

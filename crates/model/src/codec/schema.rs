@@ -12,7 +12,7 @@ const COMBINATORS: [&str; 3] = ["oneOf", "anyOf", "allOf"];
 
 /// The root must be a plain object, so alternatives there are folded into one set of properties.
 pub fn parameters(tool: &ToolSpec) -> Cow<'_, Value> {
-    let schema = &tool.parameters;
+    let schema = &*tool.parameters;
     let combined = COMBINATORS.iter().any(|keyword| schema.get(keyword).is_some());
     if schema["type"] == "object" && schema["properties"].is_object() && !combined {
         return Cow::Borrowed(schema);

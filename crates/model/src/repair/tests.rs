@@ -17,7 +17,7 @@ fn repaired(blocks: Vec<Written>, finish: Finish) -> String {
     let tool = |name: &str| ToolSpec {
         name: name.into(),
         description: String::new(),
-        parameters: json!({"type": "object", "properties": properties}),
+        parameters: json!({"type": "object", "properties": properties}).into(),
     };
     let tools = ["read", "todowrite", "a_b", "a-b"].map(tool);
     let (parts, _) = parts(blocks, finish, &Request { tools: &tools, ..Request::default() });

@@ -156,7 +156,8 @@ async fn files_are_sent_to_models_that_take_them_and_named_to_the_rest() {
 async fn a_schema_that_providers_refuse_is_made_plain() {
     for model in each_protocol() {
         let mut talk = Talk::new();
-        talk.tools[0].parameters = json!({"anyOf": [{"properties": {"left": {}}}, {"properties": {"right": {}}}]});
+        talk.tools[0].parameters =
+            json!({"anyOf": [{"properties": {"left": {}}}, {"properties": {"right": {}}}]}).into();
         talk.ask([call("read", json!({}))]);
         talk.step(&model).await;
         assert!(talk.sent().body.to_string().contains(r#""properties":{"left":{},"right":{}}"#), "{model}");

@@ -57,7 +57,7 @@ impl Talk {
             opencode_state: path(),
         };
         let parameters = json!({"type": "object", "properties": {"path": {"type": "string"}}});
-        let tools = vec![ToolSpec { name: "read".into(), description: "Reads.".into(), parameters }];
+        let tools = vec![ToolSpec { name: "read".into(), description: "Reads.".into(), parameters: parameters.into() }];
         Self {
             server,
             models: Models::new(setup),

@@ -71,7 +71,7 @@ async fn each_provider_gets_its_own_dialect() {
         ),
     ] {
         let mut talk = Talk::with(json!({model.split('/').next().unwrap(): {}}));
-        talk.tools[0].parameters["properties"] =
+        std::sync::Arc::make_mut(&mut talk.tools[0].parameters)["properties"] =
             json!({"pair": {"items": [{}]}, "size": {"type": "integer", "anyOf": [{"minimum": 1}]}});
         talk.ask([read("a").thinking("Hm."), read("b")]);
         talk.step(model).await;

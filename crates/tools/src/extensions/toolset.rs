@@ -103,7 +103,7 @@ pub fn foreign_spec(action: &str, description: &str, mut schema: Map<String, Val
     schema.shift_remove("$schema");
     schema.insert("type".into(), "object".into());
     schema.entry("properties").or_insert_with(|| json!({}));
-    ToolSpec { name, description: description.into(), parameters: schema.into() }
+    ToolSpec { name, description: description.into(), parameters: Arc::new(schema.into()) }
 }
 
 /// The arguments of a tool that checks them itself.
@@ -124,7 +124,7 @@ fn search_spec(groups: &[Group]) -> ToolSpec {
     let index: String = groups.iter().map(|group| group.index(INDEX_BUDGET / groups.len())).collect();
     let description = format!("Get the schemas of more tools, by name or keywords, to run them with tool_call.{index}");
     let parameters = json!({"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]});
-    ToolSpec { name: "tool_search".into(), description, parameters }
+    ToolSpec { name: "tool_search".into(), description, parameters: parameters.into() }
 }
 
 fn call_spec() -> ToolSpec {
@@ -132,7 +132,11 @@ fn call_spec() -> ToolSpec {
     let properties =
         json!({"name": {"type": "string"}, "arguments": {"type": "string", "description": "A JSON object"}});
     let parameters = json!({"type": "object", "properties": properties, "required": ["name", "arguments"]});
-    ToolSpec { name: "tool_call".into(), description: "Run a tool that tool_search describes.".into(), parameters }
+    ToolSpec {
+        name: "tool_call".into(),
+        description: "Run a tool that tool_search describes.".into(),
+        parameters: parameters.into(),
+    }
 }
 
 struct Dispatch {
@@ -252,7 +256,7 @@ mod tests {
     fn names_are_safe_short_and_distinct() {
         assert_eq!(action_name("my.server_get thing/日-1"), "my_server_get_thing__-1");
         let [a, b] = ["a", "b"].map(|end| foreign_spec(&("x".repeat(70) + end), "", Map::new()));
-        assert_eq!((a.name.len(), &a.parameters), (MAX_NAME, &json!({"type": "object", "properties": {}})));
+        assert_eq!((a.name.len(), &*a.parameters), (MAX_NAME, &json!({"type": "object", "properties": {}})));
         assert_ne!(a.name, b.name);
     }
 
