@@ -22,6 +22,8 @@ pub struct Completion {
     scroll: Scroll,
     /// Whether the items are still those of an earlier word.
     is_stale: bool,
+    /// One search runs at a time, so in a large project typing cannot outrun them.
+    is_searching: bool,
     /// A Tab or Enter that came before the items did.
     early_key: Option<Key>,
 }
@@ -116,9 +118,17 @@ impl App {
     fn complete_mention(&mut self, query: &str) {
         let word = self.completion.word.clone();
         self.completion.is_stale = true;
+        if std::mem::replace(&mut self.completion.is_searching, true) {
+            return;
+        }
         self.try_fetch(FindFiles { query: query.into(), limit: MOST_FILES }, move |app, files| {
-            if app.completion.word != word || !std::mem::take(&mut app.completion.is_stale) {
+            app.completion.is_searching = false;
+            if !std::mem::take(&mut app.completion.is_stale) {
                 return;
+            }
+            let latest = app.completion.word.clone();
+            if let Some(query) = latest.strip_prefix('@').filter(|_| latest != word) {
+                return app.complete_mention(query);
             }
             let agents = app.agents().iter().filter(|agent| !agent.hidden && agent.mode != AgentMode::Primary);
             let agents = agents.map(|agent| (&agent.name, &agent.description, "agent"));
