@@ -9,7 +9,7 @@ const MAX_BYTES: u64 = 16 << 20;
 
 /// All that is piped in. A pipe that nobody closes would look like a hang, so a long wait is named.
 pub async fn read() -> Result<String> {
-    if stdin().is_terminal() {
+    if stdin().is_terminal() || is_null_device() {
         return Ok(String::new());
     }
     let mut reading = tokio::task::spawn_blocking(|| {
@@ -31,4 +31,11 @@ pub async fn read() -> Result<String> {
         }
         Err(error) => Err(invalid(format!("Cannot read piped input: {error}."))),
     }
+}
+
+/// Scripts mostly pass this, and it is not worth starting a thread and waiting for it.
+fn is_null_device() -> bool {
+    let identity = |status: rustix::fs::Stat| (status.st_dev, status.st_ino);
+    let null = rustix::fs::stat("/dev/null").map(identity);
+    null.is_ok() && rustix::fs::fstat(stdin()).map(identity) == null
 }
