@@ -30,10 +30,7 @@ fn main() -> ExitCode {
         Some(request) => start(Builder::new_current_thread(), request.run()),
         None => {
             let cli = Cli::from_arguments().unwrap_or_else(|error| error.exit());
-            start(
-                if cli.serves_many() { Builder::new_multi_thread() } else { Builder::new_current_thread() },
-                cli.run(),
-            )
+            start(if cli.serves_many() { many_threads() } else { Builder::new_current_thread() }, cli.run())
         }
     };
     let exit = result.unwrap_or_else(|error| {
@@ -41,6 +38,20 @@ fn main() -> ExitCode {
         Exit::from(error.kind)
     });
     ExitCode::from(exit as u8)
+}
+
+/// Each of glibc's heaps keeps its own free memory, and by default there are eight for every core.
+fn many_threads() -> Builder {
+    #[cfg(target_env = "gnu")]
+    if let Ok(cores) = std::thread::available_parallelism() {
+        const M_ARENA_MAX: i32 = -8;
+        unsafe extern "C" {
+            fn mallopt(setting: i32, value: i32) -> i32;
+        }
+        // SAFETY: it takes only numbers, and no other thread exists yet.
+        unsafe { mallopt(M_ARENA_MAX, cores.get().min(MAX_BLOCKING_THREADS) as i32) };
+    }
+    Builder::new_multi_thread()
 }
 
 fn start(mut builder: Builder, work: impl Future<Output = Result<Exit>>) -> Result<Exit> {
