@@ -173,6 +173,8 @@ impl Run {
             Progress::Text(text) => self.stream(Part::text(text)),
             Progress::Reasoning(text) => self.stream(Part::Reasoning { text: text.into(), replay: None }),
             Progress::Call { name } => {
+                // A conversation that only talks never needs the fence's processes.
+                self.setup.shell.warm();
                 self.stream(Part::Tool(Box::new(ToolCall { name: name.into(), ..ToolCall::default() })))
             }
             Progress::Notice(text) => self.notice(Level::Warning, text),

@@ -109,7 +109,6 @@ impl<'a> Turn<'a> {
         tokio::spawn(async move {
             tokio::time::sleep(WARM_UP_DELAY).await;
             worktree.warm();
-            setup.shell.warm();
             setup.models.refresh_catalog_soon();
         });
         Ok(turn)
