@@ -279,3 +279,16 @@ async fn another_process_cannot_change_the_rules_of_a_running_session() {
     assert_eq!(world.attempt(&["-c", "--rung", "free"], []).code, 6);
     assert_eq!(person.state().await.rung, None);
 }
+
+#[tokio::test]
+async fn a_persons_yes_and_their_grant_widen_the_fence_and_auto_does_not() {
+    let world = world!();
+    world.user_config(json!({"permission": {"edit": "ask", "bash": "ask"}}));
+    world.run_with(&["--auto"], [bash("touch by-auto")]);
+    let mut person = Person::at(&world).await;
+    person.send(&world.script([bash("touch by-yes"), bash("touch by-grant")])).await;
+    let ask = person.ask().await;
+    person.answer(&ask, Answer::Always { scope: GrantScope::Session, patterns: vec!["touch *".into()] }).await;
+    assert_eq!(person.ending().await, Outcome::Done);
+    assert_eq!(["by-auto", "by-yes", "by-grant"].map(|name| world.exists(name)), [false, true, true]);
+}
