@@ -2,7 +2,7 @@
 
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use lanyard_protocol::Result;
 
 use crate::commands;
@@ -79,14 +79,21 @@ impl Cli {
     pub fn from_arguments() -> Result<Self, clap::Error> {
         let mut table = Self::command();
         let matches = table.try_get_matches_from_mut(std::env::args_os())?;
-        let is_given = |flag: &&clap::Arg| {
+        let is_given = |matches: &ArgMatches, flag: &clap::Arg| {
             !flag.is_global_set()
                 && matches.ids().any(|id| id == flag.get_id())
                 && matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine)
         };
-        let Some((command, flag)) = matches.subcommand_name().zip(table.get_arguments().find(is_given)) else {
-            return Self::from_arg_matches(&matches);
+        // A command's own global flag, such as `--trust`, shows at the top too, so the words before it are read alone.
+        let stands_before = |command: &str, flag: &clap::Arg| {
+            let before = Self::command().try_get_matches_from(std::env::args_os().take_while(|word| word != command));
+            before.ok().is_none_or(|before| is_given(&before, flag))
         };
+        let misplaced = matches.subcommand_name().and_then(|command| {
+            let flag = table.get_arguments().find(|flag| is_given(&matches, flag) && stands_before(command, flag))?;
+            Some((command, flag))
+        });
+        let Some((command, flag)) = misplaced else { return Self::from_arg_matches(&matches) };
         let flag = flag.get_long().map_or("a folder".into(), |name| format!("--{name}"));
         let problem = format!("{flag} cannot stand before `{command}`. Write the command first, then its own flags.");
         Err(table.error(ErrorKind::ArgumentConflict, problem))

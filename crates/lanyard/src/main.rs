@@ -44,12 +44,8 @@ fn main() -> ExitCode {
 fn many_threads() -> Builder {
     #[cfg(target_env = "gnu")]
     if let Ok(cores) = std::thread::available_parallelism() {
-        const M_ARENA_MAX: i32 = -8;
-        unsafe extern "C" {
-            fn mallopt(setting: i32, value: i32) -> i32;
-        }
         // SAFETY: it takes only numbers, and no other thread exists yet.
-        unsafe { mallopt(M_ARENA_MAX, cores.get().min(MAX_BLOCKING_THREADS) as i32) };
+        unsafe { libc::mallopt(libc::M_ARENA_MAX, cores.get().min(MAX_BLOCKING_THREADS) as i32) };
     }
     Builder::new_multi_thread()
 }
