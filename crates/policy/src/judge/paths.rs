@@ -130,13 +130,12 @@ impl<'a> Judge<'a> {
                     Entry::new(Rule::new(action, pattern, Effect::Allow, Origin::named("grant")), Scope::BuiltIn);
                 as_rule.matches_path(layout, spelling) && gate.as_ref().is_none_or(|gate| gate.is_named_by(pattern))
             };
-            // One file is too narrow to be worth saving for an edit, unless a rule or a gate singled it out.
-            let grant = if action == "edit" && is_general(&outcome) && layout.is_in_project(path) {
-                "*"
-            } else {
-                spelling.shown
-            };
-            let subject = Subject { action, resource: spelling.shown, span, grant: Some(grant.to_owned()) };
+            // An edit is offered for its folder, unless a rule or a gate singled the file out, or the
+            // folder is the whole project.
+            let widens = action == "edit" && is_general(&outcome) && layout.is_in_project(path);
+            let folder = spelling.shown.rsplit_once('/').filter(|_| widens);
+            let grant = folder.map_or(spelling.shown.to_owned(), |(folder, _)| format!("{folder}/*"));
+            let subject = Subject { action, resource: spelling.shown, span, grant: Some(grant) };
             self.record(subject, outcome, covers);
         });
     }

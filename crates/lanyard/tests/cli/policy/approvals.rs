@@ -76,7 +76,7 @@ async fn a_grant_beats_no_deny_or_gate_and_stays_with_its_agent() {
     let write = |names: &[&str]| names.iter().map(|name| world.create(name, "{}")).collect();
     let turns =
         vec![("build", write(&["a", "b", "LOCK", "opencode.json"])), ("plan", write(&["c"])), ("other", write(&["d"]))];
-    let (_, asks) = attend(&world, turns, vec![always(GrantScope::Project, &[])]).await;
+    let (_, asks) = attend(&world, turns, vec![always(GrantScope::Project, &["*"])]).await;
     assert_eq!(resources(&asks), ["a", "opencode.json", "d"]);
     assert_eq!(
         ["a", "b", "LOCK", "opencode.json", "c", "d"].map(|name| world.exists(name)),
