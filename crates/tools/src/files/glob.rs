@@ -1,10 +1,11 @@
 //! The `glob` tool.
 
 use std::path::{Path, PathBuf};
+use std::thread;
 
 use futures::future::BoxFuture;
 use globset::{GlobBuilder, GlobMatcher};
-use lanyard_policy::{Access, Permit};
+use lanyard_policy::{Access, Permit, Policy};
 use lanyard_protocol::ToolSpec;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -13,6 +14,8 @@ use serde_json::Value;
 use crate::{Context, Output, Prepared, Tool, arguments, spec};
 
 pub const DEFAULT_LIMIT: usize = 100;
+/// Judging fewer is quicker than starting a thread.
+const NAMES_PER_THREAD: usize = 1000;
 
 pub struct Glob(ToolSpec);
 
@@ -130,7 +133,8 @@ impl Listing {
             files.retain(|path| names.matches(path.strip_prefix(folder).unwrap_or(path)));
         }
         let count = files.len();
-        files.retain(|path| permit.policy().may_read(path));
+        let mut verdicts = may_read(&files, permit.policy()).into_iter();
+        files.retain(|_| verdicts.next() == Some(true));
         files.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
         Ok(Self { left_out: count - files.len(), files })
     }
@@ -139,4 +143,24 @@ impl Listing {
         let noun = if self.left_out == 1 { "file" } else { "files" };
         (self.left_out > 0).then(|| format!("[{} {noun} left out, which the read rules do not allow.]", self.left_out))
     }
+}
+
+fn may_read(files: &[PathBuf], policy: &Policy) -> Vec<bool> {
+    let mut verdicts = vec![false; files.len()];
+    let share = files.len().div_ceil(threads_for(files.len() / NAMES_PER_THREAD)).max(1);
+    let judge = |(files, verdicts): (&[PathBuf], &mut [bool])| {
+        files.iter().zip(verdicts).for_each(|(path, verdict)| *verdict = policy.may_read(path));
+    };
+    thread::scope(|scope| {
+        let mut shares = files.chunks(share).zip(verdicts.chunks_mut(share));
+        let own = shares.next();
+        shares.for_each(|share| _ = scope.spawn(move || judge(share)));
+        own.into_iter().for_each(judge);
+    });
+    verdicts
+}
+
+/// How many threads to put on work that comes in this many pieces.
+pub fn threads_for(pieces: usize) -> usize {
+    if pieces < 2 { 1 } else { thread::available_parallelism().map_or(1, usize::from).min(12).min(pieces) }
 }

@@ -1,6 +1,8 @@
 //! The `grep` tool, in process on ripgrep's libraries.
 
 use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -12,15 +14,18 @@ use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks};
 use lanyard_policy::{Access, Permit};
 use lanyard_protocol::ToolSpec;
 use parking_lot::Mutex;
+use rustix::fs::{Mode, OFlags, openat};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::glob::{DEFAULT_LIMIT, Listing, NamePattern, shown};
+use super::glob::{DEFAULT_LIMIT, Listing, NamePattern, shown, threads_for};
 use crate::{Context, Output, Prepared, Tool, arguments, spec};
 
 const MAX_SHOWN_LINE_BYTES: usize = 400;
 const FILES_PER_BATCH: usize = 64;
+/// A longer file is searched as a stream.
+const HEAD_BYTES: usize = 64 << 10;
 
 pub struct Grep(ToolSpec);
 
@@ -135,10 +140,7 @@ impl Search {
     fn search(&self, files: &[PathBuf], context: &Context) -> Vec<Hit> {
         let (next, all) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
         let work = || {
-            // As in ripgrep, a file that was named is searched even if it looks binary.
-            let binary = if self.is_one_file { BinaryDetection::convert(0) } else { BinaryDetection::quit(0) };
-            let mut searcher = SearcherBuilder::new().binary_detection(binary).heap_limit(Some(256 << 20)).build();
-            let matcher = self.matcher.clone();
+            let mut reader = Reader::new(self);
             while all.lock().len() <= self.limit && !context.cancel.is_cancelled() {
                 let start = next.fetch_add(FILES_PER_BATCH, Relaxed);
                 if start >= files.len() {
@@ -146,7 +148,8 @@ impl Search {
                 }
                 let mut hits = Vec::new();
                 for (index, path) in files.iter().enumerate().skip(start).take(FILES_PER_BATCH) {
-                    search_file(&mut searcher, &matcher, path, |number, line| {
+                    // Unreadable files are passed over.
+                    let _ = reader.search(path, |number, line| {
                         hits.push((index, number, line));
                         hits.len() <= self.limit
                     });
@@ -154,9 +157,8 @@ impl Search {
                 all.lock().append(&mut hits);
             }
         };
-        let threads = thread::available_parallelism().map_or(1, usize::from).min(12).min(files.len() / FILES_PER_BATCH);
         thread::scope(|scope| {
-            (1..threads).for_each(|_| _ = scope.spawn(work));
+            (1..threads_for(files.len() / FILES_PER_BATCH)).for_each(|_| _ = scope.spawn(work));
             work();
         });
         let mut hits = all.into_inner();
@@ -165,20 +167,47 @@ impl Search {
     }
 }
 
-/// Links are not followed: their targets were not judged. Unreadable files are passed over.
-fn search_file(
-    searcher: &mut Searcher,
-    matcher: &RegexMatcher,
-    path: &Path,
-    mut found: impl FnMut(u64, String) -> bool,
-) {
-    let Ok(file) = File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path) else {
-        return;
-    };
-    let sink = sinks::Lossy(|number, line: &str| {
-        let line = line.trim_end();
-        let end = line.floor_char_boundary(MAX_SHOWN_LINE_BYTES);
-        Ok(found(number, format!("{}{}", &line[..end], if end < line.len() { "…" } else { "" })))
-    });
-    let _ = searcher.search_reader(matcher, file, sink);
+/// One thread's means of searching. In a tree of small files the time goes to system calls, so a file
+/// is opened through its folder and read in one piece.
+struct Reader<'a> {
+    searcher: Searcher,
+    matcher: RegexMatcher,
+    folder: Option<(&'a Path, OwnedFd)>,
+    head: Vec<u8>,
+}
+
+impl<'a> Reader<'a> {
+    fn new(search: &Search) -> Self {
+        // As in ripgrep, a file that was named is searched even if it looks binary.
+        let binary = if search.is_one_file { BinaryDetection::convert(0) } else { BinaryDetection::quit(0) };
+        let searcher = SearcherBuilder::new().binary_detection(binary).heap_limit(Some(256 << 20)).build();
+        Self { searcher, matcher: search.matcher.clone(), folder: None, head: Vec::with_capacity(HEAD_BYTES) }
+    }
+
+    fn search(&mut self, path: &'a Path, mut found: impl FnMut(u64, String) -> bool) -> io::Result<()> {
+        let file = self.open(path)?;
+        let sink = sinks::Lossy(|number, line: &str| {
+            let line = line.trim_end();
+            let end = line.floor_char_boundary(MAX_SHOWN_LINE_BYTES);
+            Ok(found(number, format!("{}{}", &line[..end], if end < line.len() { "…" } else { "" })))
+        });
+        self.head.clear();
+        let is_whole = (&file).take(HEAD_BYTES as u64).read_to_end(&mut self.head)? < HEAD_BYTES;
+        if is_whole && memchr::memchr(0, &self.head).is_none() {
+            self.searcher.search_slice(&self.matcher, &self.head, sink)
+        } else {
+            self.searcher.search_reader(&self.matcher, self.head.chain(file), sink)
+        }
+    }
+
+    /// Links are not followed: their targets were not judged.
+    fn open(&mut self, path: &'a Path) -> io::Result<File> {
+        let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::NotFound)?;
+        let folder = match self.folder.take().filter(|(known, _)| known.as_os_str() == parent.as_os_str()) {
+            Some(same) => same,
+            None => (parent, File::options().read(true).custom_flags(libc::O_DIRECTORY).open(parent)?.into()),
+        };
+        let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        Ok(openat(&self.folder.insert(folder).1, name, flags, Mode::empty())?.into())
+    }
 }

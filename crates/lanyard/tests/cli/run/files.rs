@@ -198,3 +198,20 @@ fn a_huge_patch_is_counted_but_not_stored() {
     assert_has(&run.err, "+1 -1");
     assert!(run.out.len() < 100_000);
 }
+
+#[test]
+fn a_search_of_many_files_finds_all_kinds_and_obeys_the_rules() {
+    let world = world!();
+    world.user_config(json!({"permission": {"read": {"*.key": "deny"}}}));
+    (0..2100).for_each(|n| _ = world.write(format!("many/{}/{n}", n % 7), "hay\n"));
+    world.write("many/0/long", format!("{}needle\n", "hay\n".repeat(40_000)));
+    world.write("many/1/marked", "\u{feff}needle\r\n");
+    world.write("many/2/wide", b"\xff\xfen\0e\0e\0d\0l\0e\0");
+    world.write("many/3/binary", b"needle\n\0");
+    ["many/0/first.key", "many/6/last.key"].iter().for_each(|name| _ = world.write(name, "needle\n"));
+    let found = "many/0/long\n40001: needle\nmany/1/marked\n1: needle\nmany/2/wide\n1: needle\n";
+    assert_eq!(
+        world.run([call("grep", json!({"pattern": "^needle$"}))]).results()[0],
+        format!("{found}[2 files left out, which the read rules do not allow.]")
+    );
+}
