@@ -1,6 +1,8 @@
 //! The environment, the user's folders, and the project that a folder belongs to.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -8,7 +10,10 @@ use lanyard_policy::Disk;
 use lanyard_protocol::{Error, ErrorKind, Result};
 use serde::Serialize;
 
-use crate::files::RealDisk;
+use crate::files::{self, RealDisk};
+
+/// In a scratch worktree's data folder, and so out of its agent's reach.
+const ORIGINAL: &str = "original";
 
 /// The variables that config is read under.
 #[derive(Clone, Default)]
@@ -137,6 +142,15 @@ impl Place {
             root,
             directory,
         })
+    }
+
+    /// Notes that this project is a scratch copy of the checkout at `root`.
+    pub fn set_original(&self, root: &Path) -> Result<()> {
+        files::write(&self.data.join(ORIGINAL), root.as_os_str().as_bytes())
+    }
+
+    pub(crate) fn original(&self) -> Option<PathBuf> {
+        Some(OsString::from_vec(std::fs::read(self.data.join(ORIGINAL)).ok()?).into())
     }
 
     /// The folders from the working directory up to the project's root.

@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use lanyard_config::{Config, LoadOptions, write_private};
+use lanyard_config::{Config, LoadOptions, Place, write_private};
 use lanyard_protocol::files::make_private_folder;
 use lanyard_protocol::{Error, ErrorKind, Result};
 
@@ -132,6 +132,7 @@ impl Scratch {
             copy(&name, &self.root, &self.path).map_err(|error| self.fault(error))?;
         }
         fs::create_dir_all(inside).map_err(|error| self.fault(error))?;
+        Place::find(&config.paths, &self.path)?.set_original(&self.root)?;
         self.set_base(&self.tree("HEAD")?)?;
         // Its config is a copy of what the user has trusted.
         if config.trusted && !config.trusted_to().is_empty() {

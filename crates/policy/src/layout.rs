@@ -20,6 +20,8 @@ pub struct Layout {
     pub root: PathBuf,
     pub directory: PathBuf,
     pub home: PathBuf,
+    /// The checkout that the project is a scratch copy of. Rules follow each file from one to the other.
+    pub original: Option<PathBuf>,
     /// Folders outside the project that are not external: plans, spilled output, skills, scout's cache.
     pub not_external: Vec<PathBuf>,
     /// The system's temporary folders, which shell commands use freely.
@@ -39,6 +41,7 @@ impl Layout {
         Self {
             not_external: vec![home.join(".opencode/plan")],
             temporary: ["/tmp", "/var/tmp", "/private/tmp", "/private/var/tmp"].map(PathBuf::from).into(),
+            original: None,
             config_folders: Vec::new(),
             governing: Vec::new(),
             secrets: [".ssh", ".aws", ".gnupg", ".netrc", ".git-credentials"].map(|name| home.join(name)).into(),
@@ -63,7 +66,20 @@ impl Layout {
         let holds = |folder: &PathBuf| {
             path.starts_with(folder) && (folder.starts_with(&self.home) || !path.starts_with(&self.home))
         };
-        !self.is_in_project(path) && self.temporary.iter().any(holds)
+        !self.is_in_project(path) && !self.is_in_original(path) && self.temporary.iter().any(holds)
+    }
+
+    pub fn is_in_original(&self, path: &Path) -> bool {
+        self.original.as_ref().is_some_and(|original| path.starts_with(original))
+    }
+
+    /// The same place in the original for a path in a scratch copy, and the other way round. With it comes
+    /// the relative name that they share.
+    pub(crate) fn twin<'a>(&self, path: &'a Path) -> Option<(PathBuf, &'a Path)> {
+        let original = self.original.as_ref()?;
+        let ways = [(&self.root, original), (original, &self.root)];
+        let (name, other) = ways.into_iter().find_map(|(from, to)| Some((path.strip_prefix(from).ok()?, to)))?;
+        Some((other.iter().chain(name).collect(), name))
     }
 
     /// The path as rules and people see it: relative inside the project, absolute outside.

@@ -71,19 +71,16 @@ impl Policy {
 
     /// The effect of a path action on everything below a resolved folder, if it is sure to be the same.
     pub fn folder_effect(&self, action: &str, folder: &Path) -> Option<Effect> {
-        let absolute = format!("{}/", folder.to_string_lossy().trim_end_matches('/'));
-        let shown = match folder.strip_prefix(&self.layout.root) {
-            Ok(relative) if relative.as_os_str().is_empty() => String::new(),
-            Ok(relative) => format!("{}/", relative.to_string_lossy()),
-            Err(_) => absolute.clone(),
-        };
-        let folder = Spelling { absolute: &absolute, shown: &shown };
+        Spelling::with(&self.layout, folder, |folder| self.effect_below(action, folder))
+    }
+
+    fn effect_below(&self, action: &str, folder: &Spelling<'_>) -> Option<Effect> {
         let gated = action == "read" && self.layers.iter().any(Layer::has_guards);
         let (mut least, mut most) = (Effect::Allow, if gated { Effect::Ask } else { Effect::Allow });
         for layer in self.layers.iter() {
             let (mut loosest, mut covered) = (Effect::Deny, false);
             for entry in layer.rules_for(action) {
-                let share = entry.share_of(&self.layout, &folder);
+                let share = entry.share_of(&self.layout, folder);
                 if share != Share::None {
                     (loosest, most) = (loosest.min(entry.effect()), most.max(entry.effect()));
                 }
@@ -101,6 +98,7 @@ impl Policy {
     pub fn places(&self, action: &str) -> Vec<PathBuf> {
         let entries = self.layers.iter().flat_map(|layer| layer.live_rules_for(action));
         let mut places: Vec<_> = entries.filter_map(|entry| entry.place(&self.layout)).collect();
+        places.extend(places.iter().filter_map(|place| Some(self.layout.twin(place)?.0)).collect::<Vec<_>>());
         places.sort();
         places.dedup();
         places

@@ -105,9 +105,15 @@ impl Entry {
     }
 
     pub fn matches_path(&self, layout: &Layout, path: &Spelling<'_>) -> bool {
-        if self.catch_all {
-            return true;
-        }
+        self.catch_all || self.spellings(path).any(|path| self.matches_spelling(layout, path))
+    }
+
+    /// An allow for a scratch copy says nothing about the original.
+    fn spellings<'p>(&self, path: &'p Spelling<'p>) -> impl Iterator<Item = &'p Spelling<'p>> {
+        [path].into_iter().chain(path.twin.filter(|_| !path.is_original || self.effect() != Effect::Allow))
+    }
+
+    fn matches_spelling(&self, layout: &Layout, path: &Spelling<'_>) -> bool {
         let Some(anchor) = self.anchor(layout) else {
             return self.floating_forms().any(|pattern| wildcard::matches(pattern, path.shown));
         };
@@ -119,18 +125,24 @@ impl Entry {
         })
     }
 
-    /// How much of what lies below `folder` this matches. Both spellings end in a slash, or are empty.
+    /// How much of what lies below `folder` this matches.
     pub fn share_of(&self, layout: &Layout, folder: &Spelling<'_>) -> Share {
+        self.spellings(folder).map(|folder| self.share_of_spelling(layout, folder)).max().unwrap_or(Share::None)
+    }
+
+    fn share_of_spelling(&self, layout: &Layout, folder: &Spelling<'_>) -> Share {
+        let slashed = |text: &str| format!("{}/", text.trim_end_matches('/'));
+        let absolute = slashed(folder.absolute);
+        let shown = if matches!(folder.shown, "" | ".") { String::new() } else { slashed(folder.shown) };
         let Some(anchor) = self.anchor(layout) else {
-            let shares = self.floating_forms().map(|pattern| wildcard::share_of(pattern, folder.shown));
+            let shares = self.floating_forms().map(|pattern| wildcard::share_of(pattern, &shown));
             return shares.max().unwrap_or(Share::None);
         };
-        let share =
-            |base: &String| match folder.absolute.strip_prefix(base.as_str()).and_then(|rest| rest.strip_prefix('/')) {
-                Some(below) => wildcard::share_of(&anchor.rest, below),
-                None if base.starts_with(folder.absolute) => Share::Some,
-                None => Share::None,
-            };
+        let share = |base: &String| match absolute.strip_prefix(base.as_str()).and_then(|rest| rest.strip_prefix('/')) {
+            Some(below) => wildcard::share_of(&anchor.rest, below),
+            None if base.starts_with(&absolute) => Share::Some,
+            None => Share::None,
+        };
         anchor.folders.iter().map(share).max().unwrap_or(Share::None)
     }
 
@@ -177,10 +189,17 @@ impl Anchor {
 pub(crate) struct Spelling<'a> {
     pub absolute: &'a str,
     pub shown: &'a str,
+    /// See [`Layout::twin`].
+    twin: Option<&'a Spelling<'a>>,
+    is_original: bool,
 }
 
 impl Spelling<'_> {
     pub fn with<T>(layout: &Layout, path: &Path, then: impl FnOnce(&Spelling<'_>) -> T) -> T {
-        then(&Spelling { absolute: &path.to_string_lossy(), shown: &layout.show(path) })
+        let (absolute, shown) = (&*path.to_string_lossy(), &*layout.show(path));
+        let own = Spelling { absolute, shown, twin: None, is_original: false };
+        let Some((twin, name)) = layout.twin(path) else { return then(&own) };
+        let twin = Spelling { absolute: &twin.to_string_lossy(), shown: &name.to_string_lossy(), ..own };
+        then(&Spelling { twin: Some(&twin), is_original: !layout.is_in_project(path), ..own })
     }
 }

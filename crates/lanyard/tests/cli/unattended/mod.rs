@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
+use lanyard_testkit::fence::{Level, fails, works};
 use lanyard_testkit::model::bash;
 use lanyard_testkit::{assert_has, assert_lacks, world};
 use serde_json::json;
@@ -147,4 +148,28 @@ exit 5
         assert_lacks(&run.out, withheld);
     }
     assert!(run.out.lines().filter(|line| line.starts_with("--")).all(|line| !line.contains("sk-chosen")));
+}
+
+#[test]
+fn rules_hold_for_a_file_in_both_checkouts_however_they_spell_it() {
+    let Some(world) = world!().at(Level::Full) else { return };
+    let (project, above) = (world.project.display(), world.root.display());
+    ["a/key", "b/key", "c/key", "d/open"].iter().for_each(|name| _ = world.write(name, "hush-4821\n"));
+    world.git(&["add", "."]);
+    world.git(&["commit", "-qm", "keys"]);
+    world.write(".env", "TOKEN=hush-4821\n");
+    let read = json!({"a/*": "deny", format!("{project}/b/*"): "deny", format!("{above}/*/c/key"): "deny"});
+    let edit = json!({"*": "ask", format!("{project}/src/*"): "allow"});
+    world.user_config(json!({"permission": {"read": read, "edit": edit}}));
+
+    let hidden = ["a/key", "b/key", "c/key", ".env"].into_iter();
+    let hidden = hidden.flat_map(|name| [fails(format!("cat {name}")), fails(format!("cat {project}/{name}"))]);
+    let open = [
+        works(format!("cat d/open {project}/d/open")),
+        works("touch src/new && git status"),
+        fails("touch d/new"),
+        fails(format!("touch {project}/src/new")),
+    ];
+    world.play(&["--worktree=copy"], &hidden.chain(open).collect::<Vec<_>>());
+    assert_has(&world.run_with(&["--worktree=copy"], [world.look("b/key")]).results()[0], "Denied");
 }

@@ -51,7 +51,7 @@ pub struct Drawing {
 /// The places outside the project that the rules speak of, and in which patterns may apply.
 pub fn outside_places(policy: &Policy) -> BTreeSet<PathBuf> {
     let places = ["external_directory", "read", "edit"].into_iter().flat_map(|action| policy.places(action));
-    places.filter(|place| !place.starts_with(&policy.layout().root)).collect()
+    places.chain(policy.layout().original.clone()).filter(|place| !place.starts_with(&policy.layout().root)).collect()
 }
 
 pub struct Draughtsman<'a> {
@@ -174,7 +174,7 @@ impl Draughtsman<'_> {
         let home = &self.shell.config.paths.home;
         let holds =
             |folder: &PathBuf| path.starts_with(folder) && (folder.starts_with(home) || !path.starts_with(home));
-        self.shell.machine().scratch.iter().any(holds)
+        !self.clearance.policy.layout().is_in_original(path) && self.shell.machine().scratch.iter().any(holds)
     }
 
     /// Where `read` asks about everything, an ordinary file's lines are no secrets.
