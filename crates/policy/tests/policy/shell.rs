@@ -61,9 +61,20 @@ fn a_deny_holds_however_the_command_is_spelt() {
         "{fd}>x git push",
         "time git push",
         "sh -e bin/git push",
+        "uv run git push",
+        "uv --directory x run -q --with a --python=3 git push",
+        "uv tool run -- git push",
+        "npx -y git@2 push",
+        "npm exec -c 'true && git push'",
+        "bundle exec git push",
+        "git rebase -x true --exec 'git push' main",
+        "git -C x rebase '--exec=git push'",
+        "git submodule --quiet foreach --recursive git push",
+        "git bisect run git push",
     ];
     check_lines("deny bash git push *", "deny", &lines);
     check_lines("ask bash; deny bash git push *; allow bash env *", "deny", &["env git push"]);
+    check_lines("ask bash; allow bash uv run pytest *", "allow", &["uv run pytest -q"]);
     check_lines("ask bash rm *; allow bash xargs rm *", "allow", &["xargs rm -f"]);
     check_lines("deny bash sudo *; ask bash git *", "deny", &["sudo git log", "/bin/sudo git log"]);
     check_lines("deny bash sudo *; allow bash /bin/sudo ls *", "allow", &["/bin/sudo ls"]);
@@ -125,6 +136,9 @@ fn everyday_lines_pass_beside_a_deny() {
         "git diff --name-only | xargs grep -n x |& tail -3",
         "f=$(mktemp) && echo x > $f 2>&1; [[ $? -eq 0 ]]",
         "git -C \"$x\" log",
+        "uv run echo git push && uv add git push && git bisect run",
+        "uv run --python \"$v\" -m pytest tests/*.py && npx -y prettier .",
+        "git rebase -i main && git submodule foreach 'git log $sha1'",
         "git show HEAD@{1}:日本語",
         "bash scripts/check.sh \"$1\"",
         "",
@@ -168,6 +182,8 @@ fn what_cannot_be_analysed_needs_a_person_if_any_rule_could_care() {
         "git $x",
         "git pu*",
         "xargs git",
+        "uv run $x push",
+        "git rebase -x \"$x\"",
         "git -c alias.p=push p",
         "find . $x",
     ];
