@@ -14,9 +14,12 @@ use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use hyper::header::{HOST, HeaderValue, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION};
 use hyper::service::service_fn;
+use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode, Uri};
+use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::{AbortHandle, JoinSet};
 
@@ -40,6 +43,8 @@ pub struct Proxy {
 struct Shared {
     fence: Fence,
     filter: HostFilter,
+    /// The proxy of Lanyard's own environment, which may be the only way out.
+    upstream: Matcher,
     /// Commands with other rules share the loopback interface, so each proxy has its own password.
     authorization: String,
     refusals: Mutex<Vec<(String, String)>>,
@@ -60,7 +65,13 @@ impl Proxy {
         getrandom::fill(&mut password).map_err(|error| io::Error::other(error.to_string()))?;
         let login = format!("lanyard:{}", BASE64_URL_SAFE_NO_PAD.encode(password));
         let authorization = format!("Basic {}", BASE64_STANDARD.encode(&login));
-        let shared = Arc::new(Shared { fence: fence.clone(), filter, authorization, refusals: Mutex::default() });
+        let shared = Arc::new(Shared {
+            fence: fence.clone(),
+            filter,
+            upstream: Matcher::from_env(),
+            authorization,
+            refusals: Mutex::default(),
+        });
         let task = tokio::spawn(accept(listener, shared.clone())).abort_handle();
         Ok(Self { port: address.port(), url: format!("http://{login}@{address}"), shared, task })
     }
@@ -131,36 +142,75 @@ impl Shared {
         let target = request.uri().authority().filter(|_| is_tunnel || request.uri().scheme_str() == Some("http"));
         let target = target.cloned().ok_or((StatusCode::BAD_REQUEST, "send CONNECT or an http:// URL.".into()))?;
         let host = target.host().trim_matches(['[', ']']).trim_end_matches('.').to_ascii_lowercase();
-        let mut server = self.dial(&host, target.port_u16().unwrap_or(if is_tunnel { 443 } else { 80 })).await?;
+        let port = target.port_u16().unwrap_or(if is_tunnel { 443 } else { 80 });
+        (self.filter)(&host, None).map_err(|reason| self.record(&host, reason))?;
+        let addresses = tokio::net::lookup_host((&*host, port))
+            .await
+            .map(|found| found.map(|address| SocketAddr::new(address.ip().to_canonical(), port)).collect::<Vec<_>>());
 
-        if is_tunnel {
-            tasks.lock().spawn(async move {
-                if let Ok(client) = hyper::upgrade::on(request).await {
-                    let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut server).await;
+        let site = Uri::builder().scheme(if is_tunnel { "https" } else { "http" }).authority(target.clone());
+        let upstream = site.path_and_query("/").build().ok().and_then(|site| self.upstream.intercept(&site));
+        let known = addresses.as_deref().unwrap_or_default();
+        let server = match upstream.filter(|_| !known.iter().any(is_local)) {
+            Some(upstream) => {
+                request.headers_mut().extend(upstream.basic_auth().map(|login| (PROXY_AUTHORIZATION, login.clone())));
+                self.dial_upstream(upstream.uri(), &host, port, known).await?
+            }
+            None => {
+                let server = self.dial(&host, addresses.map_err(|error| unreachable(&host, error))?).await?;
+                if is_tunnel {
+                    tasks.lock().spawn(splice(hyper::upgrade::on(request), server));
+                    return Ok(Response::new(Either::Right(Full::default())));
                 }
-            });
-            return Ok(Response::new(Either::Right(Full::default())));
-        }
+                *request.uri_mut() = request.uri().path_and_query().cloned().map_or_else(Uri::default, Uri::from);
+                server
+            }
+        };
 
         // The server must be asked for the site that was checked, whatever else it hosts.
         let site = target.as_str().rsplit('@').next().and_then(|site| HeaderValue::from_str(site).ok());
         request.headers_mut().extend(site.map(|site| (HOST, site)));
         request.headers_mut().remove("proxy-connection");
-        *request.uri_mut() = request.uri().path_and_query().cloned().map_or_else(Uri::default, Uri::from);
         let failed = |error: hyper::Error| (StatusCode::BAD_GATEWAY, format!("{host}: {error}."));
         let (mut sender, connection) =
             hyper::client::conn::http1::handshake(TokioIo::new(server)).await.map_err(failed)?;
-        tasks.lock().spawn(async move { drop(connection.await) });
-        Ok(sender.send_request(request).await.map_err(failed)?.map(Either::Left))
+        tasks.lock().spawn(async move { drop(connection.with_upgrades().await) });
+        let client = hyper::upgrade::on(&mut request);
+        let mut response = sender.send_request(request).await.map_err(failed)?;
+        if is_tunnel && response.status().is_success() {
+            let server = hyper::upgrade::on(&mut response).await.map_err(failed)?;
+            tasks.lock().spawn(splice(client, TokioIo::new(server)));
+            return Ok(Response::new(Either::Right(Full::default())));
+        }
+        Ok(response.map(Either::Left))
     }
 
-    /// Looks the name up once, and connects only to addresses that were checked.
-    async fn dial(&self, host: &str, port: u16) -> Result<TcpStream, Refusal> {
-        (self.filter)(host, None).map_err(|reason| self.record(host, reason))?;
-        let failed = |error: io::Error| (StatusCode::BAD_GATEWAY, format!("cannot reach {host}: {error}."));
+    /// The user's own proxy picks the address, so all that the name has here must be allowed.
+    async fn dial_upstream(
+        &self,
+        proxy: &Uri,
+        host: &str,
+        port: u16,
+        known: &[SocketAddr],
+    ) -> Result<TcpStream, Refusal> {
+        for address in known {
+            (self.filter)(host, Some(address.ip())).map_err(|reason| self.record(host, reason))?;
+        }
+        // That proxy may run on this machine, and take the name for it.
+        if peer::protected_ports().contains(&port) {
+            return Err(unreachable(host, own_port()));
+        }
+        let name = proxy.host().filter(|_| proxy.scheme_str() == Some("http"));
+        let name = name.ok_or((StatusCode::BAD_GATEWAY, "the user's own proxy must be an http:// one.".into()))?;
+        let connecting = TcpStream::connect((name.trim_matches(['[', ']']), proxy.port_u16().unwrap_or(80)));
+        let connected = tokio::time::timeout(DIAL_PATIENCE, connecting).await.unwrap_or_else(|late| Err(late.into()));
+        connected.map_err(|error| unreachable(&format!("the proxy {name}"), error))
+    }
+
+    /// Connects only to addresses that were checked. The name is not looked up again.
+    async fn dial(&self, host: &str, addresses: Vec<SocketAddr>) -> Result<TcpStream, Refusal> {
         let (mut refusal, mut failure) = (None, None);
-        for address in tokio::net::lookup_host((host, port)).await.map_err(failed)? {
-            let address = SocketAddr::new(address.ip().to_canonical(), port);
+        for address in addresses {
             if let Err(reason) = (self.filter)(host, Some(address.ip())) {
                 refusal = Some(reason);
                 continue;
@@ -173,14 +223,14 @@ impl Shared {
         }
         Err(match (failure, refusal) {
             (None, Some(reason)) => self.record(host, reason),
-            (failure, _) => failed(failure.unwrap_or(io::ErrorKind::NotFound.into())),
+            (failure, _) => unreachable(host, failure.unwrap_or(io::ErrorKind::NotFound.into())),
         })
     }
 
     async fn connect(&self, address: SocketAddr) -> io::Result<TcpStream> {
-        let is_local = address.ip().is_loopback() || address.ip().is_unspecified();
+        let is_local = is_local(&address);
         if is_local && peer::protected_ports().contains(&address.port()) {
-            return Err(io::Error::new(io::ErrorKind::PermissionDenied, "that port is Lanyard's own"));
+            return Err(own_port());
         }
         // A server that a fenced command started comes before the machine's own.
         if is_local && let Ok(server) = connect(self.fence.inner_socket(address).await?, address).await {
@@ -195,6 +245,24 @@ impl Shared {
             refusals.push((host.into(), reason.clone()));
         }
         (StatusCode::FORBIDDEN, format!("{host} is refused. {reason}"))
+    }
+}
+
+fn is_local(address: &SocketAddr) -> bool {
+    address.ip().is_loopback() || address.ip().is_unspecified()
+}
+
+fn own_port() -> io::Error {
+    io::Error::new(io::ErrorKind::PermissionDenied, "that port is Lanyard's own")
+}
+
+fn unreachable(host: &str, error: io::Error) -> Refusal {
+    (StatusCode::BAD_GATEWAY, format!("cannot reach {host}: {error}."))
+}
+
+async fn splice(client: OnUpgrade, mut server: impl AsyncRead + AsyncWrite + Unpin) {
+    if let Ok(client) = client.await {
+        let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut server).await;
     }
 }
 

@@ -1,6 +1,7 @@
-//! The `network` rule, and Lanyard's own API. The only servers here are the scripted model and Lanyard.
+//! The `network` rule, and Lanyard's own API. The only servers here are the tests' own and Lanyard.
 
-use std::net::TcpListener;
+use std::io::{BufRead, BufReader, Write};
+use std::net::{SocketAddr, TcpListener};
 
 use lanyard_testkit::fence::{Level, fails, refused, works};
 use lanyard_testkit::{World, wait_for};
@@ -107,4 +108,40 @@ fn a_fenced_command_cannot_use_the_api_even_with_its_password() {
         world.user_config(json!({"permission": {"network": {"example.invalid": "deny"}}}));
         world.play(&[], &[fails(&request), fails(format!("{request} --proxytunnel"))]);
     }
+}
+
+/// Stands for a company's proxy. It answers every request itself, tunnelled or not, with the head of the first.
+fn echoing_proxy() -> SocketAddr {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let mut lines = BufReader::new(stream.try_clone().unwrap()).lines().map_while(Result::ok);
+            let mut read_head = || lines.by_ref().take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
+            let head = read_head();
+            if head.starts_with("CONNECT") {
+                stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
+                read_head();
+            }
+            write!(stream, "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{head}", head.len()).unwrap();
+        }
+    });
+    address
+}
+
+#[test]
+fn allowed_hosts_are_reached_through_the_users_own_proxy() {
+    let Some(mut world) = full() else { return };
+    // The label is too long for DNS, so no query leaves this machine.
+    let host = format!("{}.invalid", "x".repeat(64));
+    world.env.insert("ALL_PROXY".into(), format!("http://me:secret@{}", echoing_proxy()));
+    world.env.insert("NO_PROXY".into(), "127.0.0.1".into());
+    world.user_config(json!({"permission": {"network": {"*": "deny", "x*": "allow", "localhost": "allow"}}}));
+    let steps = [
+        works(format!("curl -fsS http://{host}/a")).saying(&format!("GET http://{host}/a")).saying("bWU6c2VjcmV0"),
+        works(format!("curl -fsS -p http://{host}:8443/a")).saying(&format!("CONNECT {host}:8443")),
+        fails(format!("curl -fsS http://y{host}/a")).saying("stopped a connection"),
+        works(fetch(&world, "localhost")).saying("the page"),
+    ];
+    world.play(&[], &steps);
 }
