@@ -119,6 +119,7 @@ impl Engine {
         futures::future::join_all(running.iter().map(|run| run.stop())).await;
         let setup = self.setup();
         setup.shutdown().await;
+        self.worktree.close();
         let _ = std::fs::remove_dir_all(&setup.config.place.temp);
     }
 

@@ -10,7 +10,8 @@ use rustix::fs::{Access, OFlags};
 
 use crate::Worktree;
 use crate::disk::{self, Kind, Stamp};
-use crate::snapshot::{Cause, Change, Content, Gap, Record, Running, Snapshots, Version};
+use crate::index::Index;
+use crate::snapshot::{Cause, Change, Content, Gap, Record, Running, RunningJob, Snapshots, Version};
 use crate::write::{Slot, WriteError};
 
 #[derive(Clone)]
@@ -70,16 +71,36 @@ impl Journal {
     pub fn watch(&self) -> Watch {
         self.worktree.with_snapshots(|snapshots| {
             let mut index = self.worktree.index();
-            snapshots.settle(&mut index, snapshots.commands.len().checked_sub(1), &HashSet::new());
-            let id = fastrand::u64(..);
-            let failure =
-                snapshots.record(&self.session, Record::new(&self.step, Cause::CommandStarted, Vec::new())).err();
+            let (id, failure) = (fastrand::u64(..), self.begin_command(snapshots, &mut index).err());
             let (session, step) = (self.session.clone(), self.step.clone());
             snapshots.commands.push(Running { id, session, step, seen: BTreeMap::new(), failure });
             let repository = index.repositories().find(|repository| repository.root == snapshots.root).cloned();
             let history = repository.map(|repository| (repository.history_mark(), repository));
             Watch { journal: self.clone(), id: Some(id), history }
         })
+    }
+
+    /// Call before a job starts. What changes until the watch is dropped may be the job's work or the
+    /// user's, so undo leaves it and hands over the versions from before.
+    pub fn watch_job(&self) -> JobWatch {
+        self.worktree.with_snapshots(|snapshots| {
+            // A disk that is full shows at the next step.
+            let _ = self.begin_command(snapshots, &mut self.worktree.index());
+            let id = fastrand::u64(..);
+            snapshots.jobs.push(RunningJob { id, session: self.session.clone(), step: self.step.clone() });
+            JobWatch { journal: self.clone(), id }
+        })
+    }
+
+    fn begin_command(&self, snapshots: &mut Snapshots, index: &mut Index) -> io::Result<()> {
+        snapshots.settle(index, snapshots.commands.len().checked_sub(1), &HashSet::new());
+        self.take_over_jobs(snapshots);
+        snapshots.mark(&self.session, &self.step, Cause::CommandStarted, Vec::new())
+    }
+
+    fn take_over_jobs(&self, snapshots: &mut Snapshots) {
+        let jobs = snapshots.jobs.iter_mut().filter(|job| job.session == self.session);
+        jobs.for_each(|job| job.step.clone_from(&self.step));
     }
 
     fn version(snapshots: &mut Snapshots, file: Option<(Stamp, &[u8])>) -> io::Result<Option<Version>> {
@@ -93,6 +114,7 @@ impl Journal {
         changes: Vec<Change>,
         apply: impl FnOnce(&mut Snapshots) -> Result<T, WriteError>,
     ) -> Result<T, WriteError> {
+        self.take_over_jobs(snapshots);
         let reverse =
             changes.last().map(|last| Change { path: last.path.clone(), before: last.after, after: last.before });
         snapshots.record(&self.session, Record::new(&self.step, Cause::Edit, changes)).map_err(unrecorded)?;
@@ -108,8 +130,9 @@ impl Worktree {
     pub(crate) fn change_files<T>(&self, change: impl FnOnce(&mut Snapshots, &mut Vec<PathBuf>) -> T) -> T {
         self.with_snapshots(|snapshots| {
             let settle = |snapshots: &mut Snapshots, own: &[PathBuf]| {
-                if let Some(newest) = snapshots.commands.len().checked_sub(1) {
-                    snapshots.settle(&mut self.index(), Some(newest), &own.iter().map(PathBuf::as_path).collect());
+                if snapshots.is_watching() {
+                    let newest = snapshots.commands.len().checked_sub(1);
+                    snapshots.settle(&mut self.index(), newest, &own.iter().map(PathBuf::as_path).collect());
                 }
             };
             let mut touched = Vec::new();
@@ -160,14 +183,14 @@ impl Watch {
             let command = snapshots.commands.remove(position);
             changes.paths = command.seen.into_values().filter(|change| !change.is_empty()).map(Changed::new).collect();
 
-            let mut record = Record::new(step, Cause::CommandEnded, Vec::new());
+            let mut notes = Vec::new();
             if !worktree.options.indexed {
-                record.notes.push("In the home folder and above, what commands change cannot be undone.".into());
+                notes.push("In the home folder and above, what commands change cannot be undone.".into());
             }
             if self.history.as_ref().is_some_and(|(mark, repository)| *mark != repository.history_mark()) {
-                record.notes.push("A command moved git's HEAD. Undo restores files, not commits or branches.".into());
+                notes.push("A command moved git's HEAD. Undo restores files, not commits or branches.".into());
             }
-            let failure = snapshots.record(session, record).err().or(command.failure);
+            let failure = snapshots.mark(session, step, Cause::CommandEnded, notes).err().or(command.failure);
             if snapshots.enabled {
                 let gaps = changes.paths.iter().filter_map(|changed| Some((&*changed.path, changed.before?.gap()?)));
                 changes.notes =
@@ -184,6 +207,24 @@ impl Watch {
 impl Drop for Watch {
     fn drop(&mut self) {
         self.end();
+    }
+}
+
+/// A running job. Dropping it blocks.
+pub struct JobWatch {
+    journal: Journal,
+    id: u64,
+}
+
+impl Drop for JobWatch {
+    fn drop(&mut self) {
+        let Journal { worktree, session, step } = &self.journal;
+        worktree.with_snapshots(|snapshots| {
+            snapshots.settle(&mut worktree.index(), snapshots.commands.len().checked_sub(1), &HashSet::new());
+            snapshots.jobs.retain(|job| job.id != self.id);
+            // Without it, undo only takes the job for one that Lanyard did not see end.
+            let _ = snapshots.mark(session, step, Cause::CommandEnded, Vec::new());
+        });
     }
 }
 

@@ -23,7 +23,7 @@ use parking_lot::{Mutex, MutexGuard};
 pub use crate::diff::diff;
 use crate::index::Index;
 pub use crate::index::{Name, Names};
-pub use crate::journal::{Changed, Changes, Journal, Watch};
+pub use crate::journal::{Changed, Changes, JobWatch, Journal, Watch};
 use crate::snapshot::Snapshots;
 pub use crate::undo::{Direction, Reversal, Turn};
 pub use crate::write::WriteError;
@@ -92,6 +92,13 @@ impl Worktree {
     /// Moves a file or folder into the data folder, and returns where it is now. Undo will not bring it back.
     pub fn set_aside(&self, path: &Path) -> std::io::Result<PathBuf> {
         self.with_snapshots(|snapshots| snapshots.aside().take(path))
+    }
+
+    /// For the end of the process. Does not block.
+    pub fn close(&self) {
+        if let Some(mut snapshots) = self.snapshots.try_lock().filter(|snapshots| !snapshots.is_watching()) {
+            snapshots.manifest.discard();
+        }
     }
 
     /// The index, brought up to date with the disk.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use lanyard_fence::{Child, Program, spawn_owned};
 use lanyard_protocol::Level;
-use lanyard_worktree::Watch;
+use lanyard_worktree::{JobWatch, Watch};
 use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
@@ -60,6 +60,8 @@ pub struct Process {
     pub capture: Arc<Mutex<Capture>>,
     directory: PathBuf,
     enclosure: Option<Enclosure>,
+    /// Set while it runs as a job.
+    job: Option<JobWatch>,
     /// No process of the tree is left.
     is_over: bool,
 }
@@ -132,11 +134,10 @@ impl Process {
         let added = context.host.shell_env(&directory).await.map_err(io::Error::other)?;
 
         let (owner, journal) = (shell.clone(), context.journal.clone());
-        let (mut enclosure, watch) = blocking(move || {
-            // A job's changes cannot be told from the user's, so they are not recorded as this step's.
-            let watch = (!background).then(|| journal.watch());
+        let (mut enclosure, watch, job) = blocking(move || {
+            let (watch, job) = ((!background).then(|| journal.watch()), background.then(|| journal.watch_job()));
             let clearance = clearance.filter(|clearance| owner.is_fenced(&clearance.policy));
-            Ok((clearance.map(|clearance| Enclosure::prepare(&owner, clearance)).transpose()?, watch))
+            Ok((clearance.map(|clearance| Enclosure::prepare(&owner, clearance)).transpose()?, watch, job))
         })
         .await?;
 
@@ -164,6 +165,7 @@ impl Process {
             capture: Arc::new(capture.into()),
             directory,
             enclosure,
+            job,
             is_over: false,
         };
         Ok((process, watch))
@@ -232,6 +234,8 @@ impl Process {
     ) -> (Option<Self>, Report) {
         let (shell, journal, keep) = (shell.clone(), context.journal.clone(), !self.is_over);
         let checked = blocking(move || {
+            // It begins before the command's watch ends, so that no change falls between the two.
+            self.job = keep.then(|| journal.watch_job());
             let mut report = Report::default();
             match &mut self.enclosure {
                 Some(enclosure) => {

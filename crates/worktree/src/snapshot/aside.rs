@@ -19,12 +19,7 @@ pub(crate) struct Aside {
 
 impl Aside {
     pub(super) fn new(root: &Path, parent: &Path) -> Self {
-        for old in fs::read_dir(parent).into_iter().flatten().flatten() {
-            let made = old.metadata().and_then(|metadata| metadata.modified());
-            if made.is_ok_and(|made| made.elapsed().is_ok_and(|age| age > KEPT_FOR)) {
-                let _ = fs::remove_dir_all(old.path());
-            }
-        }
+        remove_expired(parent);
         Self { root: root.to_owned(), folder: parent.join(disk::now().to_string()) }
     }
 
@@ -56,6 +51,15 @@ impl Aside {
         }
         make_private_folder(&folder)?;
         Ok(first_free(folder.join(relative.file_name().unwrap_or_default()), |_| false))
+    }
+}
+
+pub(super) fn remove_expired(folder: &Path) {
+    for old in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let made = old.metadata().and_then(|metadata| metadata.modified());
+        if made.is_ok_and(|made| made.elapsed().is_ok_and(|age| age > KEPT_FOR)) {
+            let _ = fs::remove_file(old.path()).or_else(|_| fs::remove_dir_all(old.path()));
+        }
     }
 }
 

@@ -103,7 +103,8 @@ impl Snapshots {
                     self.capture(&file, room)
                 }
             };
-            if let Content::Stored(_) = content {
+            if let Content::Stored(digest) = content {
+                self.manifest.note(file.path.clone(), Some(digest));
                 room = room.saturating_sub(footprint(stamp.size));
             }
             if is_first && !file.entry.racy && !matches!(content, Content::Missing(_)) {

@@ -6,6 +6,7 @@
 mod aside;
 mod baseline;
 mod blobs;
+mod manifest;
 mod records;
 mod version;
 
@@ -18,6 +19,7 @@ use lanyard_protocol::{MessageId, SessionId};
 
 pub(crate) use self::aside::Aside;
 use self::blobs::{Blobs, footprint};
+use self::manifest::Manifest;
 use self::records::Records;
 pub(crate) use self::records::{Cause, Change, Record};
 pub(crate) use self::version::{Content, Gap, Version, is_same};
@@ -29,7 +31,7 @@ use crate::{Options, shown};
 
 /// At this size the oldest snapshots are dropped, down to half of it.
 pub(crate) const QUOTA_BYTES: u64 = 1 << 30;
-const LARGEST_FILE_BYTES: u64 = 32 << 20;
+pub(crate) const LARGEST_FILE_BYTES: u64 = 32 << 20;
 const MOST_BYTES_AT_ONCE: u64 = 256 << 20;
 
 pub(crate) struct Snapshots {
@@ -39,6 +41,7 @@ pub(crate) struct Snapshots {
     quota: u64,
     pub blobs: Blobs,
     pub records: Records,
+    pub manifest: Manifest,
     objects: Objects,
     ignore: Vec<String>,
     /// `ignore`, once compiled.
@@ -48,6 +51,14 @@ pub(crate) struct Snapshots {
     pub wants_sweep: bool,
     /// The commands that are running, oldest first.
     pub commands: Vec<Running>,
+    pub jobs: Vec<RunningJob>,
+}
+
+pub(crate) struct RunningJob {
+    pub id: u64,
+    pub session: SessionId,
+    /// The session's latest step to touch files, so that the job's changes fall in the turn that they came in.
+    pub step: MessageId,
 }
 
 pub(crate) struct Running {
@@ -69,6 +80,7 @@ impl Snapshots {
             data: options.data.clone(),
             quota,
             records: Records::new(folder.join("records")),
+            manifest: Manifest::new(folder.join("manifests")),
             objects: Objects::new(blobs.folder().join(disk::temporary_name())),
             blobs,
             ignore: options.ignore.clone(),
@@ -76,6 +88,7 @@ impl Snapshots {
             sweeps: None,
             wants_sweep: false,
             commands: Vec::new(),
+            jobs: Vec::new(),
         }
     }
 
@@ -98,13 +111,34 @@ impl Snapshots {
         if self.enabled { self.records.append(session, &[record]) } else { Ok(()) }
     }
 
-    /// Takes in what has changed. While commands run it is recorded for the one at `owner`, apart from
-    /// the paths in `own`; otherwise it is the user's, and only moves the baseline.
+    /// Records that a command or a job has started or ended.
+    pub(crate) fn mark(
+        &self,
+        session: &SessionId,
+        step: &MessageId,
+        cause: Cause,
+        notes: Vec<String>,
+    ) -> io::Result<()> {
+        self.record(session, Record { notes, manifest: Some(self.manifest.id), ..Record::new(step, cause, Vec::new()) })
+    }
+
+    pub(crate) fn is_watching(&self) -> bool {
+        !self.commands.is_empty() || !self.jobs.is_empty()
+    }
+
+    /// Takes in what has changed. Apart from the paths in `own`, it is recorded for the command at `owner`,
+    /// or else for the running jobs. With neither it is the user's, and only moves the baseline.
     pub(crate) fn settle(&mut self, index: &mut Index, owner: Option<usize>, own: &HashSet<&Path>) {
         let displaced = index.take_displaced();
+        for (path, old) in &displaced {
+            if let Some(Entry { content: Some(Content::Stored(_)), .. }) = old {
+                self.manifest.note(path.clone(), None);
+            }
+        }
         self.complete_baseline(index);
+        let displaced = displaced.into_iter().filter(|(path, _)| !own.contains(path.as_path()));
         if let Some(owner) = owner {
-            let changes = self.changes(index, displaced.into_iter().filter(|(path, _)| !own.contains(path.as_path())));
+            let changes = self.changes(index, displaced);
             for command in &mut self.commands {
                 for change in &changes {
                     command.seen.entry(change.path.clone()).or_insert_with(|| change.clone()).after = change.after;
@@ -118,7 +152,17 @@ impl Snapshots {
                     self.commands[owner].failure = Some(error);
                 }
             }
+        } else if !self.jobs.is_empty() {
+            let mut changes = self.changes(index, displaced);
+            changes.retain(|change| !is_excluded(change));
+            let steps: BTreeMap<_, _> = self.jobs.iter().map(|job| (&job.session, &job.step)).collect();
+            for (session, step) in steps.into_iter().filter(|_| !changes.is_empty()) {
+                // Nobody waits for this. A disk that is full shows at the next step.
+                let _ = self.record(session, Record::new(step, Cause::Job, changes.clone()));
+            }
         }
+        // The blobs that it names went to the same disk, and a failure there is reported.
+        let _ = self.manifest.save();
         self.renew_spares(index);
     }
 
@@ -211,18 +255,15 @@ impl Snapshots {
 
     /// A sentence for each reason, which starts with `lead` and names the first few paths.
     pub(crate) fn describe<'a>(&self, lead: &str, gaps: impl IntoIterator<Item = (&'a Path, Gap)>) -> Vec<String> {
-        const MOST_NAMED: usize = 5;
         let mut groups: BTreeMap<Gap, Vec<&Path>> = BTreeMap::new();
         gaps.into_iter().for_each(|(path, gap)| groups.entry(gap).or_default().push(path));
-        let sentences = groups.into_iter().map(|(gap, paths)| {
-            let mut names =
-                paths.iter().take(MOST_NAMED).map(|path| shown(&self.root, path)).collect::<Vec<_>>().join(", ");
-            if paths.len() > MOST_NAMED {
-                names += &format!(" and {} more", paths.len() - MOST_NAMED);
-            }
-            format!("{lead} {names} ({}).", gap.reason())
-        });
-        sentences.collect()
+        groups.into_iter().map(|(gap, paths)| format!("{lead} {} ({}).", self.name(&paths), gap.reason())).collect()
+    }
+
+    pub(crate) fn name(&self, paths: &[&Path]) -> String {
+        const MOST_NAMED: usize = 5;
+        let names = paths.iter().take(MOST_NAMED).map(|path| shown(&self.root, path)).collect::<Vec<_>>().join(", ");
+        if paths.len() > MOST_NAMED { format!("{names} and {} more", paths.len() - MOST_NAMED) } else { names }
     }
 }
 

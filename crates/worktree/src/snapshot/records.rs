@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use lanyard_protocol::files::make_private_folder;
 use lanyard_protocol::{MessageId, Millis, SessionId};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::blobs::footprint;
@@ -25,6 +26,9 @@ pub(crate) struct Record {
     /// What undo will not take back, in words.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    /// At a command's start and end, the manifest of the process that ran it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub manifest: Option<u32>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +39,8 @@ pub(crate) enum Cause {
     CommandStarted,
     Command,
     CommandEnded,
+    /// Seen while only a job ran, and so the job's work or the user's.
+    Job,
     Undo,
     Redo,
 }
@@ -49,7 +55,7 @@ pub(crate) struct Change {
 
 impl Record {
     pub(crate) fn new(step: &MessageId, cause: Cause, changes: Vec<Change>) -> Self {
-        Self { step: step.clone(), time: lanyard_protocol::now(), cause, changes, notes: Vec::new() }
+        Self { step: step.clone(), time: lanyard_protocol::now(), cause, changes, notes: Vec::new(), manifest: None }
     }
 }
 
@@ -75,7 +81,7 @@ impl Records {
     }
 
     pub(crate) fn read(&self, session: &SessionId) -> io::Result<Vec<Record>> {
-        read(&self.path(session))
+        read_lines(&self.path(session))
     }
 
     pub(crate) fn delete(&self, session: &SessionId) -> io::Result<()> {
@@ -87,7 +93,7 @@ impl Records {
         let mut blobs = Vec::new();
         make_private_folder(&self.folder)?;
         for file in fs::read_dir(&self.folder)? {
-            for record in read(&file?.path())? {
+            for record in read_lines::<Record>(&file?.path())? {
                 for version in record.changes.iter().flat_map(|change| [change.after, change.before]).flatten() {
                     if let Content::Stored(digest) = version.content {
                         blobs.push((record.time, digest, footprint(version.size)));
@@ -113,7 +119,8 @@ impl Records {
     }
 }
 
-fn read(path: &Path) -> io::Result<Vec<Record>> {
+/// A line that a crash has torn is passed over.
+pub(super) fn read_lines<T: DeserializeOwned>(path: &Path) -> io::Result<Vec<T>> {
     match fs::read(path) {
         Ok(bytes) => {
             Ok(bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect())
@@ -124,7 +131,7 @@ fn read(path: &Path) -> io::Result<Vec<Record>> {
 }
 
 /// A path as a string, or as a list of bytes if it is not UTF-8.
-mod any_path {
+pub(super) mod any_path {
     use std::ffi::OsString;
     use std::os::unix::ffi::{OsStrExt, OsStringExt};
     use std::path::{Path, PathBuf};

@@ -54,7 +54,7 @@ impl Plan {
                 snapshots.put(path, Stamp::at(path), &wanted).map_err(|error| failed(path, error))?;
             }
         }
-        let note = || format!("Replaced versions that may hold your own work are kept in {}.", aside.folder.display());
+        let note = || format!("Earlier versions that may hold your own work are kept in {}.", aside.folder.display());
         Ok(aside.folder.exists().then(note))
     }
 
@@ -71,7 +71,7 @@ impl Plan {
                 }
             }
         }
-        Ok(())
+        self.spares.iter().try_for_each(|(path, blob)| aside.keep(path, &snapshots.blobs.path(*blob)))
     }
 
     fn records(&self, request: &Reversal<'_>) -> Vec<Record> {

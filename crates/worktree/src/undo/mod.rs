@@ -4,6 +4,7 @@
 //! bring back exactly what was on disk, and both stop at a file that someone else has changed.
 
 mod apply;
+mod doubt;
 mod plan;
 
 use std::collections::{BTreeMap, HashMap};

@@ -7,14 +7,19 @@ use std::{fs, io};
 
 use lanyard_protocol::OnConflict;
 
+use super::doubt::Doubts;
 use super::{Direction, Reversal, by_turn};
+use crate::digest::Digest;
 use crate::disk::{Kind, Stamp};
 use crate::snapshot::{Cause, Change, Content, Gap, Record, Snapshots, Version, is_same};
 
+#[derive(Default)]
 pub(super) struct Plan {
     pub moves: BTreeMap<PathBuf, Move>,
     pub conflicts: BTreeSet<PathBuf>,
     pub notes: Vec<String>,
+    /// Earlier versions to set aside, of changes that undo leaves.
+    pub spares: Vec<(PathBuf, Digest)>,
 }
 
 /// The way of one path from what is on disk to what it should be.
@@ -48,14 +53,18 @@ struct Effect {
 
 impl Plan {
     pub(super) fn new(snapshots: &mut Snapshots, request: &Reversal<'_>) -> io::Result<Self> {
-        let mut plan = Self { moves: BTreeMap::new(), conflicts: BTreeSet::new(), notes: Vec::new() };
+        let mut plan = Self::default();
         let records = snapshots.records.read(request.session)?;
         let mut turns: Vec<_> = by_turn(records, request.turns).into_iter().enumerate().collect();
+        let mut doubts = Doubts::default();
         if request.direction == Direction::Undo {
+            let records = turns.iter().flat_map(|(_, records)| records);
+            plan.notes.extend(records.clone().flat_map(|record| record.notes.clone()).collect::<BTreeSet<_>>());
+            doubts = Doubts::new(snapshots, records);
             turns.reverse();
-            plan.notes = notes_of(turns.iter().flat_map(|(_, records)| records));
         }
         for (turn, mut records) in turns {
+            records.retain(|record| record.cause != Cause::Job);
             // What is on disk can only be compared with a version that is stored the same way.
             for Change { path, before, after } in records.iter_mut().flat_map(|record| &mut record.changes) {
                 for version in [before, after].into_iter().flatten() {
@@ -78,6 +87,7 @@ impl Plan {
         plan.leave_out_what_was_not_kept(snapshots);
         plan.settle_conflicts(request.on_conflict);
         plan.add_missing_folders(request.direction);
+        doubts.add_to(&mut plan, snapshots)?;
         Ok(plan)
     }
 
@@ -237,16 +247,4 @@ fn effects(records: Vec<Record>) -> BTreeMap<PathBuf, Effect> {
         }
     }
     effects
-}
-
-fn notes_of<'a>(records: impl Iterator<Item = &'a Record>) -> Vec<String> {
-    let (mut notes, mut unended) = (BTreeSet::new(), 0);
-    for record in records {
-        notes.extend(record.notes.iter().cloned());
-        unended += i32::from(record.cause == Cause::CommandStarted) - i32::from(record.cause == Cause::CommandEnded);
-    }
-    if unended > 0 {
-        notes.insert("Lanyard was stopped while a command ran, so what that command changed is not known.".into());
-    }
-    notes.into_iter().collect()
 }

@@ -199,3 +199,44 @@ fn without_snapshots_changes_are_seen_but_nothing_is_stored() {
     assert!(project.undo().notes[0].contains("Snapshots are off"));
     assert!(picture(&project.data).is_empty() && project.read("b") == "edited");
 }
+
+fn set_aside(project: &Project) -> String {
+    project.shell("cd ../data/set-aside/* && grep -r '' . | sort")
+}
+
+#[test]
+fn what_changes_beside_a_job_stays_and_its_earlier_version_is_handed_over() {
+    for size in SIZES {
+        let mut project = Project::new(size, "for name in a b c; do echo $name > $name; done; git init -q; commit");
+        project.shell("echo draft > draft");
+        let job = project.new_turn().watch_job();
+        project.new_turn().write(&project.root.join("c"), Some(b"c\n"), b"edited").unwrap();
+        project.shell("rm draft; echo job > a; touch new");
+
+        let report = project.undo();
+        assert_eq!(report.notes[0], "Not undone: a, draft, new (changed while a job ran, perhaps by you).");
+        assert_eq!(project.shell("cat a b c new"), "job\nb\nc\n");
+        assert_eq!(set_aside(&project), "./a:a\n./draft:draft\n");
+
+        drop(job);
+        project.shell("echo mine > b");
+        project.restart();
+        assert_eq!(project.undo().notes, [""; 0]);
+    }
+}
+
+#[test]
+fn what_only_lanyard_had_a_copy_of_outlives_a_kill_during_a_command() {
+    for size in SIZES {
+        let mut project = Project::new(size, "for name in a b c d; do echo $name > $name; done");
+        project.turn("echo second > a; rm d");
+        std::mem::forget(project.new_turn().watch());
+        project.shell("rm a; echo lost > b");
+        project.worktree.close();
+        project.restart();
+
+        let notes = project.undo().notes;
+        assert_eq!(notes[1], "Not undone: a, b (changed since that command began, perhaps by you).");
+        assert_eq!(set_aside(&project), "./a:second\n./b:b\n");
+    }
+}

@@ -133,3 +133,18 @@ fn the_first_request_does_not_wait_for_the_index() {
     wait_for("the request and the index", || started.exists() && !w.model.turns(&marker).is_empty());
     w.write(release, "");
 }
+
+#[test]
+fn what_a_job_deleted_can_be_had_again() {
+    let remove = "until [ -e go ]; do sleep 0.01; done; rm draft.txt";
+    for start in [call("bash", json!({"command": remove, "background": true})), bash(format!("({remove}) &"))] {
+        let w = world!();
+        w.write("draft.txt", "only copy");
+        w.run([start, w.create("go", ""), call("job", json!({"id": 1, "wait": 20_000}))]);
+        let told = succeed(&w, "session undo").err;
+        assert_has(&told, "Not undone: draft.txt (changed while a job ran");
+        let kept = Path::new(told.split_once("kept in ").unwrap().1.split_once(".\n").unwrap().0);
+        assert_eq!(fs::read_to_string(kept.join("draft.txt")).unwrap(), "only copy");
+        assert_eq!(fs::read_dir(kept.join("../../snapshots/manifests")).unwrap().count(), 0);
+    }
+}
