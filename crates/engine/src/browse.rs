@@ -67,7 +67,8 @@ impl Browser {
         let invalid = |error| Error::new(ErrorKind::Invalid, error);
         let pattern = regex::RegexBuilder::new(&pattern).multi_line(true).crlf(true).build().map_err(invalid)?;
         blocking(move || {
-            let mut files = self.worktree.files(&self.setup.config.place.directory);
+            let listed = self.worktree.files(&self.setup.config.place.directory);
+            let mut files: Vec<_> = listed.into_iter().map(|file| file.path).collect();
             files.sort_unstable();
             let in_file = |path: &PathBuf| match self.content(path) {
                 Ok(FileContent::Text(text)) if pattern.is_match(&text) => {

@@ -27,6 +27,10 @@ fn matches_whole(pattern: &str, text: &str) -> bool {
             _ => {
                 let Some((after_star, taken)) = retry else { return false };
                 (in_pattern, in_text) = (after_star, next_character(taken));
+                if let Some(literal) = wanted.get(after_star).filter(|byte| **byte != b'?') {
+                    let Some(gap) = bytes[in_text..].iter().position(|byte| byte == literal) else { return false };
+                    in_text += gap;
+                }
                 retry = Some((in_pattern, in_text));
             }
         }

@@ -14,19 +14,26 @@ use crate::{Worktree, shown};
 const UNINDEXED_DEPTH: usize = 3;
 const UNINDEXED_NAMES: usize = 20_000;
 
+#[derive(Debug)]
+pub struct ListedFile {
+    pub path: PathBuf,
+    /// Set where the index knows it.
+    pub size: Option<u64>,
+}
+
 impl Worktree {
     /// The files and links at or under `under` that git would not ignore, in no promised order.
-    pub fn files(&self, under: &Path) -> Vec<PathBuf> {
+    pub fn files(&self, under: &Path) -> Vec<ListedFile> {
         let (mut files, mut unreached) = (Vec::new(), Vec::new());
         let reached = under.starts_with(&self.options.root)
             && self.index().walk(under, &mut |path, entry| match entry.stamp.kind {
                 Kind::Folder => unreached.extend(entry.closed.then_some(path)),
-                Kind::File | Kind::Link => files.push(path),
+                Kind::File | Kind::Link => files.push(ListedFile { path, size: Some(entry.stamp.size) }),
             });
         unreached.extend((!reached).then(|| under.to_owned()));
         for entry in unreached.iter().flat_map(|folder| walker(folder).build().flatten()) {
             if entry.file_type().is_some_and(|kind| kind.is_file() || kind.is_symlink()) {
-                files.push(entry.into_path());
+                files.push(ListedFile { path: entry.into_path(), size: None });
             }
         }
         files

@@ -7,6 +7,7 @@ use futures::future::BoxFuture;
 use globset::{GlobBuilder, GlobMatcher};
 use lanyard_policy::{Access, Permit, Policy};
 use lanyard_protocol::ToolSpec;
+use lanyard_worktree::ListedFile;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -69,7 +70,7 @@ impl Prepared for Globbing {
         Box::pin(super::blocking(context, move |context| {
             let listing = Listing::new(&super::target(&permit, &self.folder)?, Some(&self.names), &permit, context)?;
             let mut lines: Vec<String> =
-                listing.files.iter().take(self.limit).map(|path| shown(path, context)).collect();
+                listing.files.iter().take(self.limit).map(|file| shown(&file.path, context)).collect();
             match listing.files.len() {
                 0 => lines.push("No files match.".into()),
                 count if count > self.limit => {
@@ -118,7 +119,7 @@ impl NamePattern {
 
 /// The files under a folder that the agent may read unasked, in order.
 pub struct Listing {
-    pub files: Vec<PathBuf>,
+    pub files: Vec<ListedFile>,
     pub left_out: usize,
 }
 
@@ -130,12 +131,12 @@ impl Listing {
         }
         let mut files = context.worktree.files(folder);
         if let Some(names) = names {
-            files.retain(|path| names.matches(path.strip_prefix(folder).unwrap_or(path)));
+            files.retain(|file| names.matches(file.path.strip_prefix(folder).unwrap_or(&file.path)));
         }
         let count = files.len();
         let mut verdicts = may_read(&files, permit.policy()).into_iter();
         files.retain(|_| verdicts.next() == Some(true));
-        files.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+        files.sort_unstable_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
         Ok(Self { left_out: count - files.len(), files })
     }
 
@@ -145,11 +146,11 @@ impl Listing {
     }
 }
 
-fn may_read(files: &[PathBuf], policy: &Policy) -> Vec<bool> {
+fn may_read(files: &[ListedFile], policy: &Policy) -> Vec<bool> {
     let mut verdicts = vec![false; files.len()];
     let share = files.len().div_ceil(threads_for(files.len() / NAMES_PER_THREAD)).max(1);
-    let judge = |(files, verdicts): (&[PathBuf], &mut [bool])| {
-        files.iter().zip(verdicts).for_each(|(path, verdict)| *verdict = policy.may_read(path));
+    let judge = |(files, verdicts): (&[ListedFile], &mut [bool])| {
+        files.iter().zip(verdicts).for_each(|(file, verdict)| *verdict = policy.may_read(&file.path));
     };
     thread::scope(|scope| {
         let mut shares = files.chunks(share).zip(verdicts.chunks_mut(share));

@@ -13,6 +13,7 @@ use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks};
 use lanyard_policy::{Access, Permit};
 use lanyard_protocol::ToolSpec;
+use lanyard_worktree::ListedFile;
 use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags, openat};
 use schemars::JsonSchema;
@@ -115,13 +116,13 @@ impl Prepared for Search {
             // Files are left out before they are searched. A count of those that matched would let
             // a model spell out their content.
             let listing = match self.is_one_file {
-                true => Listing { files: vec![path], left_out: 0 },
+                true => Listing { files: vec![ListedFile { path, size: None }], left_out: 0 },
                 false => Listing::new(&path, self.names.as_ref(), &permit, context)?,
             };
             let hits = self.search(&listing.files, context);
             let mut lines = Vec::new();
             for group in hits[..hits.len().min(self.limit)].chunk_by(|a, b| a.0 == b.0) {
-                lines.push(shown(&listing.files[group[0].0], context));
+                lines.push(shown(&listing.files[group[0].0].path, context));
                 lines.extend(group.iter().map(|(_, number, line)| format!("{number}: {line}")));
             }
             if hits.is_empty() {
@@ -137,7 +138,7 @@ impl Prepared for Search {
 
 impl Search {
     /// Batches are handed out in order and always finished, so the first hits are the same on every run.
-    fn search(&self, files: &[PathBuf], context: &Context) -> Vec<Hit> {
+    fn search(&self, files: &[ListedFile], context: &Context) -> Vec<Hit> {
         let (next, all) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
         let work = || {
             let mut reader = Reader::new(self);
@@ -147,9 +148,9 @@ impl Search {
                     break;
                 }
                 let mut hits = Vec::new();
-                for (index, path) in files.iter().enumerate().skip(start).take(FILES_PER_BATCH) {
+                for (index, file) in files.iter().enumerate().skip(start).take(FILES_PER_BATCH) {
                     // Unreadable files are passed over.
-                    let _ = reader.search(path, |number, line| {
+                    let _ = reader.search(file, |number, line| {
                         hits.push((index, number, line));
                         hits.len() <= self.limit
                     });
@@ -181,22 +182,22 @@ impl<'a> Reader<'a> {
         // As in ripgrep, a file that was named is searched even if it looks binary.
         let binary = if search.is_one_file { BinaryDetection::convert(0) } else { BinaryDetection::quit(0) };
         let searcher = SearcherBuilder::new().binary_detection(binary).heap_limit(Some(256 << 20)).build();
-        Self { searcher, matcher: search.matcher.clone(), folder: None, head: Vec::with_capacity(HEAD_BYTES) }
+        Self { searcher, matcher: search.matcher.clone(), folder: None, head: vec![0; HEAD_BYTES] }
     }
 
-    fn search(&mut self, path: &'a Path, mut found: impl FnMut(u64, String) -> bool) -> io::Result<()> {
-        let file = self.open(path)?;
+    fn search(&mut self, listed: &'a ListedFile, mut found: impl FnMut(u64, String) -> bool) -> io::Result<()> {
+        let mut file = self.open(&listed.path)?;
         let sink = sinks::Lossy(|number, line: &str| {
             let line = line.trim_end();
             let end = line.floor_char_boundary(MAX_SHOWN_LINE_BYTES);
             Ok(found(number, format!("{}{}", &line[..end], if end < line.len() { "…" } else { "" })))
         });
-        self.head.clear();
-        let is_whole = (&file).take(HEAD_BYTES as u64).read_to_end(&mut self.head)? < HEAD_BYTES;
-        if is_whole && memchr::memchr(0, &self.head).is_none() {
-            self.searcher.search_slice(&self.matcher, &self.head, sink)
+        let length = file.read(&mut self.head)?;
+        let (head, is_whole) = (&self.head[..length], length < HEAD_BYTES && listed.size == Some(length as u64));
+        if is_whole && memchr::memchr(0, head).is_none() {
+            self.searcher.search_slice(&self.matcher, head, sink)
         } else {
-            self.searcher.search_reader(&self.matcher, self.head.chain(file), sink)
+            self.searcher.search_reader(&self.matcher, head.chain(file), sink)
         }
     }
 

@@ -6,7 +6,7 @@ use crate::project::{Project, SIZES, Size, check_round_trip};
 
 fn listed(project: &Project, under: &str) -> BTreeSet<String> {
     let files = project.worktree.files(&project.root.join(under));
-    files.iter().map(|path| path.strip_prefix(&project.root).unwrap().display().to_string()).collect()
+    files.iter().map(|file| file.path.strip_prefix(&project.root).unwrap().display().to_string()).collect()
 }
 
 #[test]
