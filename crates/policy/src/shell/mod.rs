@@ -12,6 +12,7 @@ mod arity;
 mod builtins;
 mod grammar;
 mod numbers;
+mod runners;
 mod tokens;
 mod walk;
 mod words;

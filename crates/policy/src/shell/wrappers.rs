@@ -1,7 +1,7 @@
 //! Programs that run other programs, and the plain spellings of a command.
 
 use super::words::is_assignment;
-use super::{Word, program};
+use super::{Word, program, runners};
 use crate::wildcard::{ANY_NAME, ANY_TEXT};
 
 /// What a program does with its arguments, as far as running things goes.
@@ -48,35 +48,6 @@ const WRAPPERS: &[Wrapper] = &[
     ("xargs", "aEdILnPsJ", "arg-file delimiter max-args max-procs max-chars process-slot-var", 0),
 ];
 
-/// Programs that run another in a project's environment, each with the subcommand that does so.
-const RUNNERS: &[(&str, &str)] = &[
-    ("bun", "x"),
-    ("bundle", "exec"),
-    ("bunx", ""),
-    ("conda", "run"),
-    ("hatch", "run"),
-    ("mamba", "run"),
-    ("micromamba", "run"),
-    ("npm", "exec"),
-    ("npm", "x"),
-    ("npx", ""),
-    ("pdm", "run"),
-    ("pipenv", "run"),
-    ("pipx", "run"),
-    ("pixi", "run"),
-    ("pnpm", "dlx"),
-    ("pnpm", "exec"),
-    ("pnpx", ""),
-    ("poetry", "run"),
-    ("uv", "run"),
-    ("uv", "tool run"),
-    ("uvx", ""),
-    ("xvfb-run", ""),
-    ("yarn", "dlx"),
-    ("yarn", "exec"),
-];
-const MOST_GUESSES: usize = 16;
-
 pub(super) fn starts(run: &[Word]) -> Starts {
     let (name, arguments) = (program(run), &run[1..]);
     let operands = arguments.strip_prefix(&[Word::literal("--")]).unwrap_or(arguments);
@@ -93,83 +64,17 @@ pub(super) fn starts(run: &[Word]) -> Starts {
         {
             Starts::Unknown("git is given an alias to run")
         }
-        "git" => plain_forms(run).last().map_or(Starts::Nothing, |plain| through_git(&plain[1..])),
+        "git" => plain_forms(run).last().map_or(Starts::Nothing, |plain| runners::git(&plain[1..])),
         "parallel" => Starts::Unknown("parallel builds commands from its input"),
         "find" => found(arguments),
-        _ => match WRAPPERS.iter().find(|wrapper| wrapper.0 == name) {
-            Some(wrapper) => wrapped(wrapper, arguments),
-            None => {
-                let mut subcommands = RUNNERS.iter().filter(|runner| runner.0 == name);
-                let rest = subcommands.find_map(|(_, subcommand)| after_subcommand(subcommand, arguments));
-                rest.map_or(Starts::Nothing, |rest| through_runner(name, rest))
-            }
-        },
+        _ => WRAPPERS
+            .iter()
+            .find(|wrapper| wrapper.0 == name)
+            .map_or_else(|| runners::starts(name, arguments), |wrapper| wrapped(wrapper, arguments)),
     }
 }
 
-/// Where the first operand may be. Runners gain options all the time, so a word after one is taken both
-/// as its value and as the operand.
-fn first_operands(words: &[Word]) -> impl Iterator<Item = usize> {
-    let is_option = |at: usize| words[at].text.starts_with('-');
-    let may_be_value =
-        move |at: usize| at > 0 && is_option(at - 1) && words[at - 1].text != "--" && !words[at - 1].text.contains('=');
-    let operands = (0..words.len()).filter(move |at| !is_option(*at));
-    let mut is_open = true;
-    operands.take_while(move |at| std::mem::replace(&mut is_open, may_be_value(*at)))
-}
-
-fn after_subcommand<'w>(subcommand: &str, arguments: &'w [Word]) -> Option<&'w [Word]> {
-    subcommand.split_whitespace().try_fold(arguments, |words, name| {
-        first_operands(words).find(|at| words[*at].text == name).map(|at| &words[at + 1..])
-    })
-}
-
-fn through_runner(name: &str, words: &[Word]) -> Starts {
-    let mut programs = Vec::new();
-    for at in first_operands(words) {
-        let option = words[..at].last().map_or("", |word| word.text.as_str());
-        if matches!(name, "npx" | "npm" | "pnpm") && matches!(option, "-c" | "--call" | "--shell-mode") {
-            return script(&words[at..]);
-        }
-        // After an option, an expansion is far more likely a value or a file than the program.
-        if at > 0 && !words[at].is_literal() {
-            continue;
-        }
-        if programs.len() == MOST_GUESSES {
-            return Starts::Unknown("its options hide which program it starts");
-        }
-        let mut run = words[at..].to_vec();
-        if let Some((package, _version)) = words[at].text.rsplit_once('@').filter(|(package, _)| !package.is_empty())
-            && words[at].is_literal()
-        {
-            run[0] = Word::literal(package);
-        }
-        programs.push(run);
-    }
-    Starts::Programs(programs)
-}
-
-fn through_git(arguments: &[Word]) -> Starts {
-    if let Some(rest) = after_subcommand("submodule foreach", arguments) {
-        return script(&rest[first_operands(rest).next().unwrap_or(rest.len())..]);
-    }
-    if let Some(rest) = after_subcommand("bisect run", arguments) {
-        return Starts::Programs(vec![rest.to_vec()]);
-    }
-    let Some(options) = after_subcommand("rebase", arguments) else { return Starts::Nothing };
-    let mut lines = Vec::new();
-    for (at, option) in options.iter().enumerate() {
-        let attached = ["--exec=", "-x"].iter().find_map(|start| option.text.strip_prefix(start));
-        let line = match (option.text.as_str(), attached) {
-            ("--exec" | "-x" | "-ix", _) => options.get(at + 1).cloned(),
-            (_, attached) => attached.map(|text| Word { text: text.into(), ..option.clone() }),
-        };
-        lines.extend(line.into_iter().flat_map(|line| [line, Word::literal("\n")]));
-    }
-    if lines.is_empty() { Starts::Nothing } else { script(&lines) }
-}
-
-fn script(words: &[Word]) -> Starts {
+pub(super) fn script(words: &[Word]) -> Starts {
     if words.iter().all(Word::is_literal) {
         Starts::Script(super::join(words, |word| &word.text))
     } else {

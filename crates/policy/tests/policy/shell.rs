@@ -71,6 +71,9 @@ fn a_deny_holds_however_the_command_is_spelt() {
         "git -C x rebase '--exec=git push'",
         "git submodule --quiet foreach --recursive git push",
         "git bisect run git push",
+        "git rebase -qx 'git push'",
+        "git rebase --exe 'git push'",
+        "npx --offline --call='git push'",
     ];
     check_lines("deny bash git push *", "deny", &lines);
     check_lines("ask bash; deny bash git push *; allow bash env *", "deny", &["env git push"]);
@@ -138,6 +141,8 @@ fn everyday_lines_pass_beside_a_deny() {
         "git -C \"$x\" log",
         "uv run echo git push && uv add git push && git bisect run",
         "uv run --python \"$v\" -m pytest tests/*.py && npx -y prettier .",
+        "uv run --extra parallel pytest && uv run --frozen grep git push && npx -y eslint -c 'git push'",
+        "git submodule foreach git commit -m \"don't (yet)\"",
         "git rebase -i main && git submodule foreach 'git log $sha1'",
         "git show HEAD@{1}:日本語",
         "bash scripts/check.sh \"$1\"",
@@ -182,7 +187,7 @@ fn what_cannot_be_analysed_needs_a_person_if_any_rule_could_care() {
         "git $x",
         "git pu*",
         "xargs git",
-        "uv run $x push",
+        "uv run -q -- $x push",
         "git rebase -x \"$x\"",
         "git -c alias.p=push p",
         "find . $x",
