@@ -240,3 +240,15 @@ fn what_only_lanyard_had_a_copy_of_outlives_a_kill_during_a_command() {
         assert_eq!(set_aside(&project), "./a:second\n./b:b\n");
     }
 }
+
+#[test]
+fn what_the_user_made_and_a_job_destroyed_is_handed_over() {
+    let mut project = Project::new(Size::Small, "echo first > a; truncate -s 33M huge");
+    let _job = project.new_turn().watch_job();
+    project.shell("echo mine | tee a > draft");
+    project.command("true");
+    project.shell("echo first > a; rm draft huge");
+    let notes = project.undo().notes;
+    assert_eq!(notes[1], "Changed while a job ran, and not kept: huge (larger than 32 MB).");
+    assert_eq!(set_aside(&project), "./a:mine\n./draft:mine\n");
+}
