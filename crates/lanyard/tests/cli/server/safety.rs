@@ -2,7 +2,7 @@ use std::os::unix::fs::symlink;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lanyard_testkit::model::bash;
-use lanyard_testkit::{assert_has, assert_lacks, wait_for, world};
+use lanyard_testkit::{assert_has, assert_lacks, world};
 use serde_json::json;
 
 use super::served::{Served, text_prompt};
@@ -29,7 +29,7 @@ fn nothing_listens_unless_asked() {
     let world = world!();
     let script = world.script([lanyard_testkit::model::say("wait").stall()]);
     let run = world.start(&["run", &script]);
-    wait_for("the request", || !world.model.turns(&script).is_empty());
+    lanyard_testkit::wait_for("the request", || !world.model.turns(&script).is_empty());
     assert!(!listens(run.child.id()));
     assert!(listens(Served::start(&world).process.child.id()));
 }
