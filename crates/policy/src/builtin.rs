@@ -1,5 +1,7 @@
 //! The rules that Lanyard itself brings: the defaults, the built-in agents and the rungs.
 
+use std::path::Path;
+
 use lanyard_protocol::Effect::{self, Allow, Ask, Deny};
 use lanyard_protocol::{Origin, Rule, Rung};
 
@@ -81,6 +83,12 @@ pub(crate) fn defaults(layout: &Layout) -> Vec<Rule> {
         defaults.extend(rules("started in the home folder or above", &[&[("edit", "*", Ask)]]));
     }
     defaults
+}
+
+/// The second rule is needed because a rule about the original holds for the copy too.
+pub(crate) fn scratch_rules(original: &Path) -> Vec<Rule> {
+    let rule = |pattern: &str, effect| Rule::new("edit", pattern, effect, Origin::named("--worktree"));
+    vec![rule(&original.join("*").to_string_lossy(), Deny), rule("./*", Allow)]
 }
 
 pub(crate) fn agent_rules(agent: &str) -> Vec<Rule> {

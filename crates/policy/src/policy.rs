@@ -50,7 +50,12 @@ impl Policy {
         let general = builtin::defaults(&layout).into_iter().chain(built_in);
         let main = Layer { limit: None, kind: Kind::Agent { guards }, entries: entries(general, shared, own) };
         let layers = Arc::new([main].into_iter().chain(restriction).collect());
-        Self { agent: agent.into(), layout, layers, rung: None }
+        let scratch = layout.original.as_deref().map(builtin::scratch_rules);
+        let policy = Self { agent: agent.into(), layout, layers, rung: None };
+        match scratch {
+            Some(rules) => policy.with_limit("scratch worktree", rules),
+            None => policy,
+        }
     }
 
     pub fn agent(&self) -> &str {

@@ -10,6 +10,7 @@ use lanyard_config::{Stamp, Stamps, Unchecked};
 use lanyard_fence::{Child, Mode, Network, Program, Proxy, spawn_owned};
 use lanyard_policy::Policy;
 use lanyard_protocol::{Effect, FenceLevel};
+use lanyard_worktree::{Options, Worktree};
 
 use super::bounds::{Draughtsman, Drawing, Mark, Marks, Stance, outside_places};
 use super::clearance::{Clearance, Kind};
@@ -163,6 +164,7 @@ impl Shell {
         let is_worth_walking = |place: &PathBuf| {
             !layout.home.starts_with(place)
                 && !layout.root.starts_with(place)
+                && !layout.is_in_original(place)
                 && policy.external_effect(place) != Effect::Deny
         };
         let outside: Vec<_> = outside_places(policy).into_iter().filter(is_worth_walking).collect();
@@ -174,11 +176,19 @@ impl Shell {
         }
         let survey = surveys.entry(fingerprint).or_default();
         survey.refresh(policy, &self.worktree, self.config.place.indexed, &outside);
+        if let Some(root) = layout.original.as_ref().filter(|root| policy.external_effect(root) != Effect::Deny) {
+            let options = || Options {
+                root: root.clone(),
+                data: self.config.paths.data.clone(),
+                indexed: true,
+                ..Options::default()
+            };
+            survey.refresh_original(policy, self.original.get_or_init(|| Worktree::new(options())));
+        }
         if !self.jobs.any_running() {
             survey.untracked.clear();
         }
-        let is_untracked =
-            |(path, mark): &(&PathBuf, &Mark)| mark.stance.read == Effect::Ask && !self.worktree.is_tracked(path);
+        let is_untracked = |(path, mark): &(&PathBuf, &Mark)| mark.stance.read == Effect::Ask && !self.is_tracked(path);
         survey.untracked.extend(survey.marks.exceptions.iter().filter(is_untracked).map(|(path, _)| path.clone()));
         (survey.marks.clone(), &survey.untracked | &self.staged.lock())
     }

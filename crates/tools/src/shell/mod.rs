@@ -46,6 +46,8 @@ pub struct Shell {
     this: Weak<Self>,
     config: Arc<Config>,
     worktree: Arc<Worktree>,
+    /// The index of the checkout that the project is a scratch copy of, whose secrets are hidden too.
+    original: OnceLock<Arc<Worktree>>,
     /// The variables that can hold a provider's key.
     key_variables: Vec<String>,
     fence: Fence,
@@ -65,6 +67,7 @@ impl Shell {
             this: this.clone(),
             config,
             worktree,
+            original: OnceLock::new(),
             key_variables,
             fence,
             warmed: Once::new(),
@@ -145,6 +148,11 @@ impl Shell {
 
     fn is_fenced(&self, policy: &Policy) -> bool {
         self.config.fence && policy.rung() != Some(Rung::Free)
+    }
+
+    fn is_tracked(&self, path: &Path) -> bool {
+        let original = self.original.get().filter(|_| !path.starts_with(&self.config.place.root));
+        original.unwrap_or(&self.worktree).is_tracked(path)
     }
 
     fn machine(&self) -> &Machine {

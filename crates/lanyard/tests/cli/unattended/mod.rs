@@ -155,14 +155,14 @@ fn rules_hold_for_a_file_in_both_checkouts_however_they_spell_it() {
     let Some(world) = world!().at(Level::Full) else { return };
     let (project, above) = (world.project.display(), world.root.display());
     ["a/key", "b/key", "c/key", "d/open"].iter().for_each(|name| _ = world.write(name, "hush-4821\n"));
-    world.git(&["add", "."]);
-    world.git(&["commit", "-qm", "keys"]);
-    world.write(".env", "TOKEN=hush-4821\n");
+    (0..250).for_each(|n| _ = world.write(format!("many/{n}/file"), ""));
+    world.commit();
+    world.write("many/7/deep/.env", "TOKEN=hush-4821\n");
     let read = json!({"a/*": "deny", format!("{project}/b/*"): "deny", format!("{above}/*/c/key"): "deny"});
     let edit = json!({"*": "ask", format!("{project}/src/*"): "allow"});
     world.user_config(json!({"permission": {"read": read, "edit": edit}}));
 
-    let hidden = ["a/key", "b/key", "c/key", ".env"].into_iter();
+    let hidden = ["a/key", "b/key", "c/key", "many/7/deep/.env"].into_iter();
     let hidden = hidden.flat_map(|name| [fails(format!("cat {name}")), fails(format!("cat {project}/{name}"))]);
     let open = [
         works(format!("cat d/open {project}/d/open")),
@@ -172,4 +172,24 @@ fn rules_hold_for_a_file_in_both_checkouts_however_they_spell_it() {
     ];
     world.play(&["--worktree=copy"], &hidden.chain(open).collect::<Vec<_>>());
     assert_has(&world.run_with(&["--worktree=copy"], [world.look("b/key")]).results()[0], "Denied");
+}
+
+#[test]
+fn nothing_lets_an_agent_in_a_worktree_edit_the_original() {
+    let Some(world) = world!().at(Level::Full) else { return };
+    world.user_config(json!({"permission": {"external_directory": "allow"}}));
+    let made = world.path("made");
+    let replies = [world.create(&made, "x"), bash(format!("touch {}", made.display())), bash("touch made")];
+    let results = world.run_with(&["--worktree", "--auto"], replies).results();
+    assert_has(&results[0], "scratch worktree");
+    assert_has(&results[1], "Read-only file system");
+    assert!(!made.exists());
+    assert_has(&world.lanyard(&["worktree", "list"]).out, "1 file changed");
+}
+
+#[test]
+fn a_commit_that_is_thrown_away_names_the_rule() {
+    let Some(world) = world!().at(Level::Full) else { return };
+    world.user_config(json!({"permission": {"edit": {".git/*": "deny"}}}));
+    world.play(&["--worktree=a"], &[works("git commit -q --allow-empty -m x").saying("is denied by")]);
 }

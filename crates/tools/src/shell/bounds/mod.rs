@@ -51,7 +51,7 @@ pub struct Drawing {
 /// The places outside the project that the rules speak of, and in which patterns may apply.
 pub fn outside_places(policy: &Policy) -> BTreeSet<PathBuf> {
     let places = ["external_directory", "read", "edit"].into_iter().flat_map(|action| policy.places(action));
-    places.chain(policy.layout().original.clone()).filter(|place| !place.starts_with(&policy.layout().root)).collect()
+    places.filter(|place| !place.starts_with(&policy.layout().root)).collect()
 }
 
 pub struct Draughtsman<'a> {
@@ -144,7 +144,7 @@ impl Draughtsman<'_> {
         let is_scratch = !is_inside && self.is_scratch(path);
         let is_general = |action, effect| is_scratch && clearance.policy.stance(action).effect == effect;
 
-        let is_untracked = || self.untracked.contains(path) || !self.shell.worktree.is_tracked(path);
+        let is_untracked = || self.untracked.contains(path) || !self.shell.is_tracked(path);
         let is_secret =
             mark.stance.read == Effect::Ask && if mark.folder { mark.ignored && !mark.build } else { is_untracked() };
         let is_off_limits = !is_inside

@@ -98,6 +98,7 @@ pub struct Marks {
 #[derive(Default)]
 pub struct Survey {
     generation: Option<u64>,
+    original_generation: Option<u64>,
     /// Each with the time of its last change when it was read.
     walked: BTreeMap<PathBuf, (i64, i64)>,
     pub marks: Arc<Marks>,
@@ -112,14 +113,7 @@ impl Survey {
         let (edit, (folders, unread)) = (policy.folder_effect("edit", root), Default::default());
         let mut pass = Pass { survey: self, policy, worktree, edit, folders, unread };
         if is_indexed {
-            let names = worktree.names(pass.survey.generation);
-            if names.complete {
-                pass.marks().exceptions.retain(|known, _| known.symlink_metadata().is_ok());
-            }
-            pass.survey.generation = Some(names.generation);
-            for name in &names.entries {
-                if name.gone { pass.forget(&name.path) } else { pass.note(&name.path, name.folder, name.ignored) }
-            }
+            pass.survey.generation = Some(pass.read_index(pass.survey.generation));
         } else {
             pass.unread.push_back(root.clone());
         }
@@ -137,6 +131,13 @@ impl Survey {
             }
         }
     }
+
+    /// For a scratch worktree, with the index of the checkout that it was copied from.
+    pub fn refresh_original(&mut self, policy: &Policy, worktree: &Worktree) {
+        let (since, (folders, unread)) = (self.original_generation, Default::default());
+        let mut pass = Pass { survey: self, policy, worktree, edit: Some(Effect::Deny), folders, unread };
+        self.original_generation = Some(pass.read_index(since));
+    }
 }
 
 struct Pass<'a> {
@@ -151,6 +152,18 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
+    /// Judges the names that have changed `since`, and returns the index's generation.
+    fn read_index(&mut self, since: Option<u64>) -> u64 {
+        let names = self.worktree.names(since);
+        if names.complete {
+            self.marks().exceptions.retain(|known, _| known.symlink_metadata().is_ok());
+        }
+        for name in &names.entries {
+            if name.gone { self.forget(&name.path) } else { self.note(&name.path, name.folder, name.ignored) }
+        }
+        names.generation
+    }
+
     fn note(&mut self, path: &Path, folder: bool, ignored: bool) {
         let name = path.file_name().and_then(OsStr::to_str).unwrap_or_default();
         if name == ".git" {

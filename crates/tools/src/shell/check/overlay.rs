@@ -34,10 +34,11 @@ impl Check<'_> {
             }
         }
         dropped.dedup();
-        let reason = || explain::reason(policy, Access::Edit(anything_in(self.root)));
-        if !dropped.is_empty() {
+        if let Some(first) = dropped.first() {
+            let folder = if first.ends_with(".git") { first } else { self.root };
+            let reason = explain::reason(policy, Access::Edit(anything_in(folder)));
             let listed = list_paths(&dropped, self.root);
-            self.report.notes.push(format!("Writes to {listed} were thrown away when the command ended: {}", reason()));
+            self.report.notes.push(format!("Writes to {listed} were thrown away when the command ended: {reason}"));
         }
         if child.overlay_refused() {
             self.report.notes.push("The project is read-only, as its file system takes no overlay.".into());
