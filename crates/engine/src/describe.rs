@@ -69,8 +69,9 @@ impl Engine {
 
     pub(crate) fn activity(&self) -> Activity {
         let busy = self.running.lock().values().map(|run| (run.id.clone(), run.status())).collect();
+        let queues = self.running.lock().values().map(|run| (run.id.clone(), run.queued())).collect();
         let (asks, questions) = self.asks.waiting();
-        Activity { busy, asks, questions }
+        Activity { busy, queues, asks, questions }
     }
 
     pub(crate) async fn show_context(self: &Arc<Self>, id: &SessionId) -> Result<ContextReport> {

@@ -184,12 +184,19 @@ impl Engine {
         task.await.map_err(|fault| Error::new(ErrorKind::Internal, fault))
     }
 
-    /// Returns what was typed and never became part of history.
+    /// Returns what was typed, for it or for the subagents that stop with it, and never became part of history.
     pub(crate) async fn interrupt(&self, id: &SessionId) -> Vec<String> {
         let Some(run) = self.run_of(id) else { return Vec::new() };
-        run.unsent.lock().is_awaited = true;
+        let mut stopped: Vec<Arc<Run>> = {
+            // A run gives up its queue under this lock, so each knows by then that it is awaited.
+            let running = self.running.lock();
+            run.cancel.cancel();
+            let stops = |other: &&Arc<Run>| Arc::ptr_eq(&other.tree, &run.tree) && other.cancel.is_cancelled();
+            running.values().filter(stops).inspect(|other| other.unsent.lock().is_awaited = true).cloned().collect()
+        };
         run.stop().await;
-        std::mem::take(&mut run.unsent.lock().prompts)
+        stopped.sort_by_key(|other| other.id != run.id);
+        stopped.iter().flat_map(|other| std::mem::take(&mut other.unsent.lock().prompts)).collect()
     }
 
     pub(crate) fn run_of(&self, id: &SessionId) -> Option<Arc<Run>> {
@@ -374,6 +381,10 @@ impl Run {
 
     pub fn unqueue(&self) -> Option<String> {
         self.edit_queue(VecDeque::pop_back).as_ref().map(Prompt::as_typed)
+    }
+
+    pub fn queued(&self) -> Vec<String> {
+        self.queue.lock().iter().map(Prompt::as_typed).collect()
     }
 
     fn edit_queue<T>(&self, change: impl FnOnce(&mut VecDeque<Prompt>) -> T) -> T {

@@ -178,6 +178,8 @@ pub struct ContextReport {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Activity {
     pub busy: Vec<(SessionId, Status)>,
+    /// The prompts that wait in each busy session.
+    pub queues: Vec<(SessionId, Vec<String>)>,
     pub asks: Vec<Ask>,
     pub questions: Vec<QuestionForm>,
 }

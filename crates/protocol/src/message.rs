@@ -209,9 +209,19 @@ pub struct ToolDetail {
     /// What the fence stopped or undid, or a snapshot missed. The output ends with these too.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub cautions: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cut: Option<Cut>,
     /// Files whose whole content the model knows after this call, with a hash of that content.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub seen: Vec<(String, String)>,
+}
+
+/// What was left out of the middle of a command's output.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Cut {
+    pub lines: usize,
+    /// The file with the output, for as long as Lanyard runs.
+    pub saved: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

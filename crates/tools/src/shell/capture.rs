@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use lanyard_protocol::ascending_id;
+use lanyard_protocol::{Cut, ascending_id};
 
 use super::redact::Redactor;
 
@@ -26,6 +26,9 @@ pub struct Capture {
     /// At least the last `limits.bytes` of what came after the head.
     tail: Vec<u8>,
     total: u64,
+    lines: usize,
+    /// What the last take left out.
+    pub cut: Option<Cut>,
     spill: Option<io::Result<Spill>>,
     /// Counts across takes, so that a job that is read again and again cannot fill the disk either.
     spilled: u64,
@@ -39,7 +42,17 @@ struct Spill {
 
 impl Capture {
     pub fn new(limits: Limits, redactor: Redactor) -> Self {
-        Self { limits, redactor, head: Vec::new(), tail: Vec::new(), total: 0, spill: None, spilled: 0 }
+        Self {
+            limits,
+            redactor,
+            head: Vec::new(),
+            tail: Vec::new(),
+            total: 0,
+            lines: 0,
+            cut: None,
+            spill: None,
+            spilled: 0,
+        }
     }
 
     /// Returns the bytes as they were kept, with secrets removed.
@@ -57,13 +70,13 @@ impl Capture {
 
     /// What came since the last call, within the limits.
     pub fn take(&mut self) -> String {
-        let lines = memchr::memchr_iter(b'\n', &self.head).count();
-        let text = if self.tail.is_empty() && lines <= self.limits.lines {
+        self.cut = None;
+        let text = if self.tail.is_empty() && self.lines <= self.limits.lines {
             String::from_utf8_lossy(&self.head).into_owned()
         } else {
             self.shortened()
         };
-        (self.head, self.tail, self.total, self.spill) = (Vec::new(), Vec::new(), 0, None);
+        (self.head, self.tail, self.total, self.lines, self.spill) = (Vec::new(), Vec::new(), 0, 0, None);
         text
     }
 
@@ -71,6 +84,7 @@ impl Capture {
         let (first, rest) = bytes.split_at(bytes.len().min(self.limits.bytes - self.head.len()));
         self.head.extend(first);
         self.total += bytes.len() as u64;
+        self.lines += count_lines(bytes);
         if !rest.is_empty() {
             self.save(rest);
             self.tail.extend(rest);
@@ -118,9 +132,15 @@ impl Capture {
             Some(Err(error)) => format!("They could not be saved: {error}."),
             None => String::new(),
         };
+        let file = self.spill.iter().flatten().map(|spill| spill.path.display().to_string()).next();
+        self.cut = Some(Cut { lines: self.lines - count_lines(start) - count_lines(end), saved: file });
         let (start, end) = (String::from_utf8_lossy(start), String::from_utf8_lossy(end));
         format!("{}\n[{left_out} bytes left out. {saved}]\n{end}", start.trim_end_matches('\n'))
     }
+}
+
+fn count_lines(bytes: &[u8]) -> usize {
+    memchr::memchr_iter(b'\n', bytes).count()
 }
 
 impl Spill {

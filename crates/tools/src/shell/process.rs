@@ -81,6 +81,7 @@ pub async fn run(shell: &Arc<Shell>, request: Request, context: &Context) -> Out
     let is_over = tokio::time::timeout(STRAGGLER_PATIENCE, process.child.wait_for_tree()).await.is_ok();
     process.drain(is_over);
     let text = process.capture.lock().take();
+    let cut = process.capture.lock().cut.take();
     let (process, report) = process.check(shell, watch, text.clone(), context).await;
 
     let mut notes = Vec::from_iter(ending.note());
@@ -91,7 +92,7 @@ pub async fn run(shell: &Arc<Shell>, request: Request, context: &Context) -> Out
     }
     let mut output = Output::text(with_notes(text, &notes));
     output.bounded = true;
-    output.detail.cautions = report.notes;
+    (output.detail.cautions, output.detail.cut) = (report.notes, cut);
     match ending {
         Ending::Exited(code) => output.detail.exit = Some(code),
         Ending::TimedOut(_) | Ending::Stopped => output.failed = true,

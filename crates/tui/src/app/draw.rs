@@ -154,6 +154,7 @@ impl App {
             height: height.min(14.max(height * 2 / 3)),
             full_height: height,
             is_active,
+            is_in_child: self.viewed.is_some(),
             position: Line::of(position.into_iter().flatten().collect::<Vec<_>>().join(" · "), Ink::Warning),
             hint,
             agents: self.project.as_ref().map_or(&[], |project| &project.agents),
@@ -184,7 +185,7 @@ impl App {
         let stop = if self.conversation().work.is_some() { key(Action::Exit) } else { String::new() };
         let keys = match self.viewed {
             Some(_) => hints(&[
-                (key(Action::Parent), "parent"),
+                (key(if self.conversation().queue.is_empty() { Action::Parent } else { Action::Interrupt }), "parent"),
                 (format!("{}/{}", key(Action::Sibling(-1)), key(Action::Sibling(1))), "sibling"),
                 (stop, "stops this one"),
             ]),

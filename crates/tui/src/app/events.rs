@@ -89,11 +89,15 @@ impl App {
 
     fn turn_ended(&mut self, id: &SessionId, outcome: &Outcome) {
         let (is_main, is_viewed) = (self.main.id() == Some(id), self.viewed.as_ref() == Some(id));
+        self.progress.get_mut(id).into_iter().for_each(|child| child.was_stopped = *outcome == Outcome::Interrupted);
         let Some(conversation) = self.conversation_of(id) else { return };
         match outcome {
             _ if !is_main && !is_viewed => conversation.forget(),
             Outcome::Failed { error } => conversation.note(Level::Error, &error.message),
             Outcome::Interrupted if !conversation.ends_interrupted() => conversation.note(Level::Info, "Interrupted."),
+            Outcome::Done if conversation.ends_rejected() => {
+                conversation.note(Level::Info, "Your rejection ended the turn. Say what to do instead.")
+            }
             Outcome::Interrupted | Outcome::Done => {}
         }
         if is_main {
@@ -129,6 +133,9 @@ impl App {
                 app.busy.keys().filter(|id| activity.busy.iter().all(|(busy, _)| busy != *id)).cloned().collect();
             ended.iter().for_each(|id| app.set_status(id, Status::Idle));
             activity.busy.into_iter().for_each(|(id, status)| app.set_status(&id, status));
+            for (id, queue) in activity.queues {
+                app.conversation_of(&id).into_iter().for_each(|conversation| conversation.queue.clone_from(&queue));
+            }
             let asks = activity.asks.into_iter().map(|ask| (ask.root.clone(), Form::from(ask)));
             let waiting: Vec<_> =
                 asks.chain(activity.questions.into_iter().map(|form| (form.root.clone(), form.into()))).collect();

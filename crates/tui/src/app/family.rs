@@ -105,10 +105,13 @@ impl App {
         let title = Line::of(format!("main › {path}"), Ink::Muted)
             .with(&session.agent, agent_ink(self.agents(), &session.agent).bold());
         let title = title.with(format!(": {}", session.title), Ink::Text.bold());
+        let parent = session.parent.as_ref().and_then(|parent| self.children.get(parent)).unwrap_or(&self.main);
         let tab = |(index, sibling): (usize, &&Session)| {
             let (state, ink) = match self.progress.get(&sibling.id) {
                 Some(progress) if progress.needs_you => ("NEEDS YOU", Ink::Warning),
                 Some(progress) if progress.is_busy => ("working", Ink::Primary),
+                Some(progress) if progress.was_stopped => ("interrupted", Ink::Warning),
+                _ if parent.task_failed(&sibling.id) => ("failed", Ink::Error),
                 _ => ("done", Ink::Muted),
             };
             let label = format!("{} {} {state}", index + 1, sibling.agent);

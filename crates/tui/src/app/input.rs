@@ -52,12 +52,15 @@ impl App {
     }
 
     fn guarded_key(&mut self, key: Key) {
+        let was_holding = self.requests.guard.held().is_some();
         let Some(form) = self.requests.front() else { return self.draft_key(key) };
         let route = if form.field().is_some() {
             Route::Form(key)
+        } else if key == Code::Escape.into() && self.viewed.is_some() && !form.is_enlarged() && !was_holding {
+            // Esc closes one layer, and the subagent's view is the nearer one.
+            Route::Draft(vec![key])
         } else {
             let claim = form.claim(key);
-            let was_holding = self.requests.guard.held().is_some();
             let route = self.requests.guard.route(key, claim, self.draft.is_empty(), Instant::now());
             let held = self.requests.guard.held();
             if held.is_some() || (was_holding && matches!(route, Route::Draft(_))) {
@@ -140,7 +143,9 @@ impl App {
         match action {
             Action::Edit(Edit::DeleteRight) => !self.draft.is_empty(),
             Action::Edit(_) => true,
-            Action::Parent | Action::Child if key.plain().is_some() => self.draft.is_empty(),
+            // Up takes back a queued message first.
+            Action::Parent if key.plain().is_some() => self.draft.is_empty() && self.conversation().queue.is_empty(),
+            Action::Child if key.plain().is_some() => self.draft.is_empty(),
             _ => self.draft.is_empty() || !also_edits(),
         }
     }

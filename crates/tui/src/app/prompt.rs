@@ -89,8 +89,8 @@ impl App {
         }
         let typed = self.draft.text();
         self.memory.add_prompt(&typed);
-        let is_shell = std::mem::take(&mut self.draft).is_shell;
-        self.draft.editor.remember(&attachments);
+        let Draft { editor: sent, is_shell, .. } = std::mem::take(&mut self.draft);
+        self.draft.editor.remember(sent);
         // Trust cannot change during a turn, so a message is also the answer "not now".
         if self.requests.front().is_some_and(|form| form.id() == Form::TRUST) && !typed.starts_with('/') {
             self.requests.remove(Form::TRUST);

@@ -47,7 +47,13 @@ impl App {
             self.draft.set("");
         }
         if let Rewind::Redo = rewind {
-            self.toast(Level::Info, format!("Redone, with {}.", words::count(report.files.len(), "file")));
+            self.toast(
+                Level::Info,
+                match report.files.len() {
+                    0 => "Redone.".into(),
+                    count => format!("Redone, with {}.", words::count(count, "file")),
+                },
+            );
             report.files.clear();
         }
         if let Some(prompt) = report.prompt.take() {

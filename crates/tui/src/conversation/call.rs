@@ -62,7 +62,11 @@ fn plain_read(part: &Part) -> Option<&str> {
     (call.name == "read" && call.status == ToolStatus::Completed && unasked).then_some(&call.title)
 }
 
-fn has_failed(call: &ToolCall) -> bool {
+pub fn is_rejected(call: &ToolCall) -> bool {
+    call.decision.as_ref().is_some_and(|decision| decision.ruling == Ruling::Rejected)
+}
+
+pub fn has_failed(call: &ToolCall) -> bool {
     call.status == ToolStatus::Failed
         || (call.status == ToolStatus::Completed && call.detail.exit.is_some_and(|code| code != 0))
 }
@@ -111,6 +115,7 @@ fn outcome(call: &ToolCall, scene: &Scene) -> Line {
         }
         ToolStatus::Refused => Line::of("DENIED", Ink::Error.bold()),
         ToolStatus::Interrupted => Line::of("interrupted", Ink::Warning),
+        _ if has_failed(call) && child.is_some_and(|child| child.was_stopped) => Line::of("interrupted", Ink::Warning),
         _ if has_failed(call) => Line::of("FAILED", Ink::Error.bold())
             .with(call.detail.exit.map(|code| format!(" exit {code}")).unwrap_or_default(), Ink::Error),
         _ if !call.detail.diffs.is_empty() => diff::counts(&call.detail.diffs),
@@ -141,15 +146,18 @@ fn beneath(message: &Message, call: &ToolCall, live_output: &str, width: usize, 
         return vec![Line::of(current, Ink::Muted).cut(width.saturating_sub(offer.width())).then(&offer)];
     }
     if !call.status.is_finished() {
-        return tail(live_output, 6, width, scene);
+        return tail(live_output, 0, 6, width, scene);
     }
     match &*call.name {
         _ if verb(&call.name) == "run" => command_result(call, width, scene),
-        _ if has_failed(call) => tail(&call.output, 8, width, scene),
-
+        _ if has_failed(call) => {
+            // A subagent's id is only for the model, to resume it with.
+            let told = call.output.rsplit_once("\n[task_id: ").filter(|_| call.detail.child.is_some());
+            tail(told.map_or(&call.output, |(told, _)| told), 0, 8, width, scene)
+        }
         _ if !call.detail.diffs.is_empty() => changes(call, width, scene),
         "question" => paragraphs(&call.output, Ink::Muted, width),
-        _ if scene.look.details => [arguments(&call.input, width), tail(&call.output, 0, width, scene)].concat(),
+        _ if scene.look.details => [arguments(&call.input, width), tail(&call.output, 0, 0, width, scene)].concat(),
         _ => Vec::new(),
     }
 }
@@ -168,12 +176,21 @@ fn command_result(call: &ToolCall, width: usize, scene: &Scene) -> Vec<Line> {
     };
     let cautions =
         call.detail.cautions.iter().flat_map(|text| paragraphs(&scene.places.shorten(text), Ink::Warning, width));
-    let printed = tail(printed.trim_start_matches("(no output)"), most, width, scene);
-    printed.into_iter().chain(cautions).chain(changed_files(call, width, scene)).collect()
+    let cut = call.detail.cut.as_ref();
+    let printed = tail(printed.trim_start_matches("(no output)"), cut.map_or(0, |cut| cut.lines), most, width, scene);
+    let saved = cut.and_then(|cut| cut.saved.as_ref()).filter(|_| !scene.look.details);
+    let saved = saved.map(|path| paragraphs(&format!("saved in {path}"), Ink::Muted, width));
+    printed
+        .into_iter()
+        .chain(saved.into_iter().flatten())
+        .chain(cautions)
+        .chain(changed_files(call, width, scene))
+        .collect()
 }
 
-/// Errors and summaries come last, so it is the end of the output that shows.
-fn tail(output: &str, most: usize, width: usize, scene: &Scene) -> Vec<Line> {
+/// Errors and summaries come last, so it is the end of the output that shows. One line of it stands for
+/// those that were `cut`, if any were.
+fn tail(output: &str, cut: usize, most: usize, width: usize, scene: &Scene) -> Vec<Line> {
     let lines: Vec<&str> = output.trim_end().trim_start_matches('\n').lines().collect();
     let row = |line: &&str| Line::of(words::settled_output(line), Ink::Muted);
     if scene.look.details {
@@ -181,7 +198,7 @@ fn tail(output: &str, most: usize, width: usize, scene: &Scene) -> Vec<Line> {
     }
     let hidden = if lines.len() > most + 1 { lines.len() - most } else { 0 };
     let shown = lines[hidden..].iter().flat_map(|line| row(line).cut(width * 5 / 2).wrapped(width));
-    (hidden > 0).then(|| scene.folded(hidden)).into_iter().chain(shown).collect()
+    (hidden > 0).then(|| scene.folded(hidden + cut.saturating_sub(1))).into_iter().chain(shown).collect()
 }
 
 fn changes(call: &ToolCall, width: usize, scene: &Scene) -> Vec<Line> {
@@ -214,6 +231,11 @@ fn arguments(input: &Value, width: usize) -> Vec<Line> {
 
 /// Why, and the way on.
 fn refusal(message: &Message, call: &ToolCall, width: usize, scene: &Scene) -> Vec<Line> {
+    if is_rejected(call) {
+        // All but the user's own note is for the model.
+        let note = call.output.split_once(": ").map(|(_, note)| format!("you said: {note}"));
+        return paragraphs(&note.unwrap_or_default(), Ink::Muted, width);
+    }
     let denial = call.decision.as_ref().filter(|decision| decision.ruling == Ruling::Denied);
     let Some(denial) = denial else { return paragraphs(&scene.places.shorten(&call.output), Ink::Muted, width) };
     let reasons = denial.findings.iter().take(3).map(|finding| scene.places.shorten(&finding.reason));

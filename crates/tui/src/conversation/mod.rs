@@ -76,6 +76,16 @@ impl Conversation {
         self.messages().next_back().is_some_and(|message| message.finish == Some(Finish::Interrupted))
     }
 
+    pub fn ends_rejected(&self) -> bool {
+        self.messages().next_back().is_some_and(|message| message.calls().any(call::is_rejected))
+    }
+
+    /// Whether the latest call that ran this subagent has failed.
+    pub fn task_failed(&self, child: &SessionId) -> bool {
+        let calls = self.messages().flat_map(|message| message.calls());
+        calls.filter(|call| call.detail.child.as_ref() == Some(child)).last().is_some_and(call::has_failed)
+    }
+
     /// The size of the latest request and its reply; zero just after a compaction.
     pub fn tokens_used(&self) -> u64 {
         let used = self.messages().rev().find_map(|message| match message.usage.total() {

@@ -25,6 +25,7 @@ pub struct Look {
 pub struct Progress {
     pub is_busy: bool,
     pub needs_you: bool,
+    pub was_stopped: bool,
     pub calls: usize,
     pub current: String,
 }

@@ -79,13 +79,19 @@ impl Editor {
         self.replace(self.caret - self.word_before_caret().0.len()..self.caret, text);
     }
 
-    /// Replaces the text. An image that it still names stays attached.
+    /// Replaces the text. An image that it still names stays attached, and a paste that it still holds stays folded.
     pub fn set(&mut self, text: &str) {
-        let mut text = if text.len() > 20_000 { self.fold(text) } else { without_chips(text) };
-        for (index, chip) in self.chips.iter().enumerate().rev().filter(|(_, chip)| matches!(chip, Chip::Image(_))) {
-            text = text.replacen(&chip.label(), &chip_mark(index), 1);
+        let mut shown = without_chips(text);
+        for (index, chip) in self.chips.iter().enumerate().rev() {
+            shown = match chip {
+                Chip::Paste { text, .. } => shown.replacen(text, &chip_mark(index), 1),
+                Chip::Image(_) => shown.replacen(&chip.label(), &chip_mark(index), 1),
+            };
         }
-        self.replace(0..self.text.len(), &text);
+        if shown.len() > 20_000 {
+            shown = self.fold(text);
+        }
+        self.replace(0..self.text.len(), &shown);
     }
 
     pub fn insert(&mut self, text: &str) {
@@ -103,9 +109,13 @@ impl Editor {
         self.replace(self.caret..self.caret, &format!("{mark} "));
     }
 
-    /// Knows images that were sent, so that they are attached again if the text comes back.
-    pub fn remember(&mut self, images: &[Attachment]) {
-        self.chips.extend(images.iter().cloned().map(Chip::Image));
+    /// Knows the images and pastes that were `sent`, so that they are chips again if the text comes back.
+    /// A text without any, such as `/undo`, keeps those from before.
+    pub fn remember(&mut self, sent: Self) {
+        let has_none = sent.text.chars().all(|character| sent.chip(character).is_none());
+        let chips = sent.chips.into_iter().enumerate();
+        let kept = chips.filter(|(index, _)| has_none || sent.text.contains(&chip_mark(*index)));
+        self.chips.extend(kept.map(|(_, chip)| chip));
     }
 
     /// Types or edits as a one-line field does. False if the key means nothing here.
@@ -281,6 +291,11 @@ mod tests {
         editor.paste("1\n2\n3\n4\n");
         assert_eq!(editor.view(40, 3).rows[0].text(), "see [pasted 4 lines]");
         assert_eq!(editor.text(), "see 1\n2\n3\n4\n");
+
+        let sent = std::mem::take(&mut editor);
+        editor.remember(sent);
+        editor.set("see 1\n2\n3\n4\n");
+        assert_eq!(editor.view(40, 3).rows[0].text(), "see [pasted 4 lines]");
         editor.edit(Edit::DeleteLeft);
         assert_eq!(editor.text(), "see ");
     }

@@ -10,7 +10,7 @@ use crate::conversation::{agent_ink, verb};
 use crate::editor::Editor;
 use crate::keys::{Code, Key, Keymap, cycle};
 use crate::text::panel::{Panel, Picture, Scroll, hints};
-use crate::text::{Line, Style, diff, paragraphs, words};
+use crate::text::{Break, Line, Style, diff, paragraphs, words};
 use crate::theme::Ink;
 
 const ANSWERS: [(char, &str); 5] =
@@ -32,7 +32,7 @@ pub struct AskForm {
     /// `e` has been pressed, and waits for Enter as the answers do.
     means_to_edit: bool,
     writing: Option<(Writing, Editor)>,
-    is_enlarged: bool,
+    pub is_enlarged: bool,
     pub scroll: Scroll,
     /// The rows of the preview, and the width that they were made for.
     preview: (usize, Vec<Line>),
@@ -155,7 +155,7 @@ impl AskForm {
     pub fn view(&mut self, stage: Stage) -> Picture {
         let width = stage.width.saturating_sub(Panel::FRAME);
         let height = if self.is_enlarged { stage.full_height } else { stage.height };
-        let title = self.title(&stage);
+        let (title, escape) = (self.title(&stage), stage.escape("rejects"));
         if self.preview.0 != width {
             self.preview = (width, self.preview_rows(&title, &stage, width));
             // Where room is short, the context before the first change gives way.
@@ -187,8 +187,9 @@ impl AskForm {
                 hints(&[("enter", "keeps it"), ("*", "matches anything"), ("esc", "back")])
             }
             None if self.means_to_edit => hints(&[("enter", "edits the pattern"), ("esc", "back")]),
-            None if self.can_grant() => hints(&[("enter", "confirms"), ("e", "edits the pattern"), ("esc", "rejects")]),
-            None => hints(&[("enter", "confirms"), ("esc", "rejects")]),
+            None if self.answers()[self.selected].0 == 'r' => hints(&[("enter", "first, then type why")]),
+            None if self.can_grant() => hints(&[("enter", "confirms"), ("e", "edits the pattern"), escape]),
+            None => hints(&[("enter", "confirms"), escape]),
         };
         panel.close(hint, Line::default())
     }
@@ -303,6 +304,8 @@ fn command_rows(command: &str, findings: &[Finding], width: usize) -> Vec<Line> 
         }
     }
     // Measured again as a whole, since characters that join take less room than they do apart.
-    let rows = lines.iter().flat_map(|line| line.slice(0..line.text().len()).continued(width.saturating_sub(2)));
+    let rows = lines
+        .iter()
+        .flat_map(|line| line.slice(0..line.text().len()).continued_at(width.saturating_sub(2), Break::Words));
     rows.enumerate().map(|(index, row)| Line::of(if index == 0 { "$ " } else { "  " }, Ink::Muted).then(&row)).collect()
 }

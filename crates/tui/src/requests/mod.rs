@@ -47,12 +47,21 @@ pub struct Stage<'a> {
     pub full_height: usize,
     /// Whether keys go to it.
     pub is_active: bool,
+    /// A subagent is shown, so Esc goes to its parent and leaves the form waiting.
+    pub is_in_child: bool,
     /// Whose it is, if not the main session's, and `1 of 2` if others wait.
     pub position: Line,
     /// For the bottom edge: how to reach it, if it is not active.
     pub hint: Line,
     pub agents: &'a [AgentInfo],
     pub places: &'a Places,
+}
+
+impl Stage<'_> {
+    /// The hint for Esc, which otherwise `does` this.
+    fn escape(&self, does: &'static str) -> (&'static str, &'static str) {
+        ("esc", if self.is_in_child { "parent" } else { does })
+    }
 }
 
 #[derive(Default)]
@@ -174,6 +183,10 @@ impl Form {
             Self::Questions(questions) => questions.field.as_mut(),
             Self::Trust(_) => None,
         }
+    }
+
+    pub fn is_enlarged(&self) -> bool {
+        matches!(self, Self::Ask(form) if form.is_enlarged)
     }
 
     pub fn scroll(&mut self) -> &mut Scroll {

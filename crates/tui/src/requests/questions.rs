@@ -135,6 +135,7 @@ impl Questions {
     }
 
     pub fn view(&mut self, stage: Stage) -> Picture {
+        let escape = stage.escape("dismisses");
         let width = stage.width.saturating_sub(Panel::FRAME);
         let agent = Line::of(self.form.agent.to_uppercase(), agent_ink(stage.agents, &self.form.agent).bold());
         let kind = if self.form.session == self.form.root { "" } else { " (subagent)" };
@@ -158,12 +159,10 @@ impl Questions {
         let hint = match self.question() {
             _ if !stage.is_active => stage.hint,
             _ if self.field.is_some() => hints(&[("enter", "keeps it"), ("esc", "back")]),
-            None => hints(&[("enter", "sends"), ("←", "back"), ("esc", "dismisses")]),
-            Some(question) if question.multiple => {
-                hints(&[("1-9 space", "tick"), ("enter", "next"), ("esc", "dismisses")])
-            }
-            Some(_) if self.has_review() => hints(&[("1-9 enter", "pick"), ("←→", "question"), ("esc", "dismisses")]),
-            Some(_) => hints(&[("1-9", "select"), ("enter", "sends"), ("esc", "dismisses")]),
+            None => hints(&[("enter", "sends"), ("←", "back"), escape]),
+            Some(question) if question.multiple => hints(&[("1-9 space", "tick"), ("enter", "next"), escape]),
+            Some(_) if self.has_review() => hints(&[("1-9 enter", "pick"), ("←→", "question"), escape]),
+            Some(_) => hints(&[("1-9", "select"), ("enter", "sends"), escape]),
         };
         panel.close(hint, Line::of(self.scroll.hidden(), Ink::Warning))
     }

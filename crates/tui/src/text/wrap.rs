@@ -46,20 +46,32 @@ impl Line {
             return vec![self];
         }
         let rows = breaks(self.text(), limit, Break::Words).into_iter();
-        rows.map(|row| self.slice(row.start..row.start + self.text()[row].trim_end_matches(' ').len())).collect()
+        rows.map(|row| self.without_hanging_spaces(row)).collect()
+    }
+
+    fn without_hanging_spaces(&self, row: Range<usize>) -> Self {
+        self.slice(row.start..row.start + self.text()[row].trim_end_matches(' ').len())
     }
 
     /// For code: every character is kept, and a row that continues the one above says so.
     pub fn continued(self, limit: usize) -> Vec<Self> {
+        self.continued_at(limit, Break::Anywhere)
+    }
+
+    pub fn continued_at(self, limit: usize, at: Break) -> Vec<Self> {
         if self.width() <= limit {
             return vec![self];
         }
         let indent = self.text().bytes().take_while(|&byte| byte == b' ').count().min(limit / 2);
         let mark = Self::blank(indent).with("↪ ", Ink::Muted);
-        let first = breaks(self.text(), limit, Break::Anywhere)[0].end;
-        let rest = breaks(&self.text()[first..], limit.saturating_sub(mark.width()), Break::Anywhere).into_iter();
-        let rest = rest.map(|row| mark.clone().then(&self.slice(first + row.start..first + row.end)));
-        std::iter::once(self.slice(0..first)).chain(rest).collect()
+        let first = breaks(self.text(), limit, at)[0].end;
+        let rest = breaks(&self.text()[first..], limit.saturating_sub(mark.width()), at).into_iter();
+        let row = |range: Range<usize>| match at {
+            Break::Words => self.without_hanging_spaces(range),
+            Break::Anywhere => self.slice(range),
+        };
+        let rest = rest.map(|range| mark.clone().then(&row(first + range.start..first + range.end)));
+        std::iter::once(row(0..first)).chain(rest).collect()
     }
 
     /// `body` wrapped to the right of this, with a hanging indent.
@@ -104,6 +116,8 @@ mod tests {
             texts(&Line::of("  abcdefghijklmno", Ink::Text).continued(10)),
             ["  abcdefgh", "  ↪ ijklmn", "  ↪ o"]
         );
+        let command = Line::of("make && rm -rf out", Ink::Text);
+        assert_eq!(texts(&command.continued_at(9, Break::Words)), ["make &&", "↪ rm -rf", "↪ out"]);
     }
 
     #[test]

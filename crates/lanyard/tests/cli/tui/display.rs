@@ -237,3 +237,10 @@ fn nothing_wakes_while_idle_or_while_a_prompt_waits() {
     settle(&terminal, "DONE");
     terminal.wait_until("sleep", sleeps);
 }
+
+#[test]
+fn output_that_was_cut_is_counted_whole_and_its_file_is_named() {
+    let world = world!();
+    let (terminal, _) = play(&world, [bash("seq 5000; exit 1")]);
+    terminal.wait_for("4992 more lines").wait_for("saved in /");
+}

@@ -112,3 +112,11 @@ fn a_session_is_exported_measured_printed_and_compacted() {
         .wait_for("fence:");
     terminal.press("ctrl+p").submit("summarise").wait_for("What is above was summarised");
 }
+
+#[test]
+fn the_queue_shows_again_on_returning_to_a_session() {
+    let world = world!();
+    let (terminal, marker) = play(&world, [say("and so on").stall()]);
+    terminal.wait_for("and so on").submit("also this").wait_for("queued").press("ctrl+x n").wait_until_gone("queued");
+    terminal.press("ctrl+x l").wait_for(&marker).press("enter").wait_for("queued  also this");
+}
