@@ -86,9 +86,8 @@ pub async fn diff(engine: &Arc<Engine>, args: Diff) -> Result<()> {
 }
 
 pub async fn undo(engine: &Arc<Engine>, Undo { which, from, manner }: Undo) -> Result<Exit> {
-    let turns = Turns::of(engine, &which)?;
-    let (client, from) = (engine.client(), from.map(|turn| turns.find(&turn)).transpose()?);
-    let (session, preview) = (turns.session.id, manner.preview);
+    let (client, preview) = (engine.client(), manner.preview);
+    let (session, from) = which.with_turn(engine, from)?;
     let undo =
         |on_conflict| client.call(command::Undo { session: session.clone(), from: from.clone(), preview, on_conflict });
     let report = manner.carry_out(undo).await?;

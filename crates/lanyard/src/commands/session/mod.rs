@@ -127,9 +127,8 @@ async fn act(engine: &Arc<Engine>, action: Action) -> Result<Exit> {
         Action::Undo(args) => return changes::undo(engine, args).await,
         Action::Redo(args) => return changes::redo(engine, args).await,
         Action::Fork { which, before } => {
-            let turns = Turns::of(engine, &which)?;
-            let before = before.map(|turn| turns.find(&turn)).transpose()?;
-            print::line(client.call(ForkSession { session: turns.session.id, before }).await?.id.as_str());
+            let (session, before) = which.with_turn(engine, before)?;
+            print::line(client.call(ForkSession { session, before }).await?.id.as_str());
         }
         Action::Summary { which, .. } => print::line(client.call(Summarize { session: which.find(engine)?.id }).await?),
         Action::Export(args) => export::export(engine, &args)?,
@@ -158,6 +157,14 @@ fn list(engine: &Engine, search: Option<String>, listing: &Listing) -> Result<()
 }
 
 impl Which {
+    /// The session, and the message that `turn` names. Its history is read only if a turn is named.
+    fn with_turn(&self, engine: &Engine, turn: Option<String>) -> Result<(SessionId, Option<MessageId>)> {
+        let Some(turn) = turn else { return Ok((self.find(engine)?.id, None)) };
+        let turns = Turns::of(engine, self)?;
+        let message = turns.find(&turn)?;
+        Ok((turns.session.id, Some(message)))
+    }
+
     pub fn find(&self, engine: &Engine) -> Result<Session> {
         if let Some(id) = &self.session {
             return engine.store()?.session(&id.as_str().into());
