@@ -154,7 +154,7 @@ impl Place {
     }
 
     /// The folders from the working directory up to the project's root.
-    pub(crate) fn upwards(&self) -> impl Iterator<Item = &Path> {
+    pub fn upwards(&self) -> impl Iterator<Item = &Path> {
         self.directory.ancestors().take_while(|folder| folder.starts_with(&self.root))
     }
 }

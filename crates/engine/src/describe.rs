@@ -68,8 +68,8 @@ impl Engine {
     }
 
     pub(crate) fn activity(&self) -> Activity {
-        let busy = self.running.lock().values().map(|run| (run.id.clone(), run.status())).collect();
-        let queues = self.running.lock().values().map(|run| (run.id.clone(), run.queued())).collect();
+        let state = |run: &Arc<Run>| ((run.id.clone(), run.status()), (run.id.clone(), run.queued()));
+        let (busy, queues) = self.running.lock().values().map(state).unzip();
         let (asks, questions) = self.asks.waiting();
         Activity { busy, queues, asks, questions }
     }

@@ -237,8 +237,7 @@ fn open_inner_repositories(git: &Git) -> Result<()> {
 /// that the rules keep from the agent, such as `.env`, stay behind.
 fn uncommitted(config: &Config, git: &Git) -> Result<Vec<PathBuf>> {
     let place = &config.place;
-    let folders = place.directory.ancestors().take_while(|folder| folder.starts_with(&place.root));
-    let governing = folders.flat_map(|folder| GOVERNING.map(|name| folder.join(name)));
+    let governing = place.upwards().flat_map(|folder| GOVERNING.map(|name| folder.join(name)));
     let governing: Vec<String> = governing.map(|path| path.to_string_lossy().into_owned()).collect();
     let mut settings = vec!["--literal-pathspecs", "ls-files", "-z", "--cached", "--others", "--"];
     settings.extend(governing.iter().map(String::as_str));

@@ -61,12 +61,17 @@ impl Layout {
         self.below_root(path).is_some() || path.starts_with(&self.directory)
     }
 
-    /// A project or a home folder that happens to lie in a temporary folder keeps its rules.
     pub(crate) fn is_temporary(&self, path: &Path) -> bool {
+        !self.is_in_project(path) && self.is_scratch(path, &self.temporary)
+    }
+
+    /// Whether a path outside the project lies in one of these free `folders`. A home folder or an original
+    /// checkout that happens to lie in one keeps its rules.
+    pub fn is_scratch(&self, path: &Path, folders: &[PathBuf]) -> bool {
         let holds = |folder: &PathBuf| {
             path.starts_with(folder) && (folder.starts_with(&self.home) || !path.starts_with(&self.home))
         };
-        !self.is_in_project(path) && !self.is_in_original(path) && self.temporary.iter().any(holds)
+        !self.is_in_original(path) && folders.iter().any(holds)
     }
 
     pub fn is_in_original(&self, path: &Path) -> bool {

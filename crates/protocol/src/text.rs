@@ -1,6 +1,7 @@
 //! Showing text that came from models, files and commands.
 
 use std::borrow::Cow;
+use std::path::Path;
 
 /// `text` with everything that could steer a terminal made visible: control characters other than
 /// newline and tab, and the marks that reorder text. What a person approves is then what they saw.
@@ -23,6 +24,16 @@ pub fn headline(text: &str, limit: usize) -> String {
         line.push('…');
     }
     line
+}
+
+/// The first `most` paths for a sentence, relative to `root`, and a count of the rest.
+pub fn name_paths(paths: &[impl AsRef<Path>], root: &Path, most: usize) -> String {
+    let shown = paths.iter().map(AsRef::as_ref).map(|path| path.strip_prefix(root).unwrap_or(path).to_string_lossy());
+    let named = shown.take(most).collect::<Vec<_>>().join(", ");
+    match paths.len().saturating_sub(most) {
+        0 => named,
+        more => format!("{named} and {more} more"),
+    }
 }
 
 #[cfg(test)]

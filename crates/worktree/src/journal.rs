@@ -93,7 +93,7 @@ impl Journal {
     }
 
     fn begin_command(&self, snapshots: &mut Snapshots, index: &mut Index) -> io::Result<()> {
-        snapshots.settle(index, snapshots.commands.len().checked_sub(1), &HashSet::new());
+        snapshots.settle(index, snapshots.newest_command(), &HashSet::new());
         self.take_over_jobs(snapshots);
         snapshots.mark(&self.session, &self.step, Cause::CommandStarted, Vec::new())
     }
@@ -131,8 +131,11 @@ impl Worktree {
         self.with_snapshots(|snapshots| {
             let settle = |snapshots: &mut Snapshots, own: &[PathBuf]| {
                 if snapshots.is_watching() {
-                    let newest = snapshots.commands.len().checked_sub(1);
-                    snapshots.settle(&mut self.index(), newest, &own.iter().map(PathBuf::as_path).collect());
+                    snapshots.settle(
+                        &mut self.index(),
+                        snapshots.newest_command(),
+                        &own.iter().map(PathBuf::as_path).collect(),
+                    );
                 }
             };
             let mut touched = Vec::new();
@@ -220,7 +223,7 @@ impl Drop for JobWatch {
     fn drop(&mut self) {
         let Journal { worktree, session, step } = &self.journal;
         worktree.with_snapshots(|snapshots| {
-            snapshots.settle(&mut worktree.index(), snapshots.commands.len().checked_sub(1), &HashSet::new());
+            snapshots.settle(&mut worktree.index(), snapshots.newest_command(), &HashSet::new());
             snapshots.jobs.retain(|job| job.id != self.id);
             // Without it, undo only takes the job for one that Lanyard did not see end.
             let _ = snapshots.mark(session, step, Cause::CommandEnded, Vec::new());

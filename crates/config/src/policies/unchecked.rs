@@ -3,12 +3,13 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use lanyard_protocol::Result;
+use lanyard_protocol::files::make_private_folder;
 use serde::{Deserialize, Serialize};
 
 use super::{RuleBook, add_held};
@@ -46,7 +47,7 @@ impl Unchecked {
     pub(super) fn write(place: &Place, books: Vec<RuleBook>, stamps: &Stamps) -> io::Result<Self> {
         let path = folder(place).join(format!("{:016x}", fastrand::u64(..)));
         let file = File::create_new(&path).or_else(|_| {
-            DirBuilder::new().recursive(true).mode(0o700).create(folder(place))?;
+            make_private_folder(&folder(place))?;
             File::create_new(&path)
         })?;
         let mut unchecked = Self { path, file };

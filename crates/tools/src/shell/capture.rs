@@ -27,8 +27,6 @@ pub struct Capture {
     tail: Vec<u8>,
     total: u64,
     lines: usize,
-    /// What the last take left out.
-    pub cut: Option<Cut>,
     spill: Option<io::Result<Spill>>,
     /// Counts across takes, so that a job that is read again and again cannot fill the disk either.
     spilled: u64,
@@ -42,17 +40,7 @@ struct Spill {
 
 impl Capture {
     pub fn new(limits: Limits, redactor: Redactor) -> Self {
-        Self {
-            limits,
-            redactor,
-            head: Vec::new(),
-            tail: Vec::new(),
-            total: 0,
-            lines: 0,
-            cut: None,
-            spill: None,
-            spilled: 0,
-        }
+        Self { limits, redactor, head: Vec::new(), tail: Vec::new(), total: 0, lines: 0, spill: None, spilled: 0 }
     }
 
     /// Returns the bytes as they were kept, with secrets removed.
@@ -70,14 +58,18 @@ impl Capture {
 
     /// What came since the last call, within the limits.
     pub fn take(&mut self) -> String {
-        self.cut = None;
-        let text = if self.tail.is_empty() && self.lines <= self.limits.lines {
-            String::from_utf8_lossy(&self.head).into_owned()
+        self.take_with_cut().0
+    }
+
+    pub fn take_with_cut(&mut self) -> (String, Option<Cut>) {
+        let taken = if self.tail.is_empty() && self.lines <= self.limits.lines {
+            (String::from_utf8_lossy(&self.head).into_owned(), None)
         } else {
-            self.shortened()
+            let (text, cut) = self.shortened();
+            (text, Some(cut))
         };
         (self.head, self.tail, self.total, self.lines, self.spill) = (Vec::new(), Vec::new(), 0, 0, None);
-        text
+        taken
     }
 
     fn keep(&mut self, bytes: &[u8]) {
@@ -111,7 +103,7 @@ impl Capture {
     }
 
     /// The end gets the larger share, since that is where errors and totals are.
-    fn shortened(&mut self) -> String {
+    fn shortened(&mut self) -> (String, Cut) {
         self.save(&[]);
         let Limits { bytes, lines, .. } = self.limits;
         let start = &self.head[..self.head.len().min(bytes / 4)];
@@ -133,9 +125,9 @@ impl Capture {
             None => String::new(),
         };
         let file = self.spill.iter().flatten().map(|spill| spill.path.display().to_string()).next();
-        self.cut = Some(Cut { lines: self.lines - count_lines(start) - count_lines(end), saved: file });
+        let cut = Cut { lines: self.lines - count_lines(start) - count_lines(end), saved: file };
         let (start, end) = (String::from_utf8_lossy(start), String::from_utf8_lossy(end));
-        format!("{}\n[{left_out} bytes left out. {saved}]\n{end}", start.trim_end_matches('\n'))
+        (format!("{}\n[{left_out} bytes left out. {saved}]\n{end}", start.trim_end_matches('\n')), cut)
     }
 }
 

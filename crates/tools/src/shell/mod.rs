@@ -28,6 +28,7 @@ use lanyard_config::Config;
 use lanyard_fence::{Child, Fence, Program, Scratch};
 use lanyard_policy::Policy;
 use lanyard_protocol::files::make_private_folder;
+use lanyard_protocol::text::name_paths;
 use lanyard_protocol::{FenceLevel, Rung};
 use lanyard_worktree::Worktree;
 use parking_lot::Mutex;
@@ -182,10 +183,5 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send
 /// A few paths for a sentence, relative to `root`.
 fn list_paths(paths: &[PathBuf], root: &Path) -> String {
     const MOST_LISTED: usize = 8;
-    let show = |path: &PathBuf| path.strip_prefix(root).unwrap_or(path).display().to_string();
-    let listed = paths.iter().take(MOST_LISTED).map(show).collect::<Vec<_>>().join(", ");
-    match paths.len().saturating_sub(MOST_LISTED) {
-        0 => listed,
-        more => format!("{listed} and {more} more"),
-    }
+    name_paths(paths, root, MOST_LISTED)
 }

@@ -80,8 +80,7 @@ pub async fn run(shell: &Arc<Shell>, request: Request, context: &Context) -> Out
     let ending = process.follow(Until::ShellExits, timeout, &context.cancel, Some(&*context.host)).await;
     let is_over = tokio::time::timeout(STRAGGLER_PATIENCE, process.child.wait_for_tree()).await.is_ok();
     process.drain(is_over);
-    let text = process.capture.lock().take();
-    let cut = process.capture.lock().cut.take();
+    let (text, cut) = process.capture.lock().take_with_cut();
     let (process, report) = process.check(shell, watch, text.clone(), context).await;
 
     let mut notes = Vec::from_iter(ending.note());

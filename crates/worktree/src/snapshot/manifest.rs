@@ -4,14 +4,12 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::records::{any_path, read_lines};
+use super::records::{any_path, open_to_append, read_lines};
 use crate::digest::Digest;
-use crate::disk;
 
 /// One process's list. It is only appended to, and the last line about a path holds.
 pub(crate) struct Manifest {
@@ -44,8 +42,7 @@ impl Manifest {
             Some(file) => file,
             None => {
                 super::aside::remove_expired(&self.folder);
-                let path = self.path(self.id);
-                disk::in_private_folder(&path, || File::options().append(true).create(true).mode(0o600).open(&path))?
+                open_to_append(&self.path(self.id))?
             }
         };
         self.file.insert(file).write_all(&lines)

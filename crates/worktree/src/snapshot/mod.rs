@@ -15,6 +15,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use ignore::gitignore::Gitignore;
+use lanyard_protocol::text::name_paths;
 use lanyard_protocol::{MessageId, SessionId};
 
 pub(crate) use self::aside::Aside;
@@ -23,11 +24,11 @@ use self::manifest::Manifest;
 use self::records::Records;
 pub(crate) use self::records::{Cause, Change, Record};
 pub(crate) use self::version::{Content, Gap, Version, is_same};
+use crate::Options;
 use crate::disk::{self, Kind, Stamp};
 use crate::git::Objects;
 use crate::index::{Entry, Index};
 use crate::write::{Slot, WriteError};
-use crate::{Options, shown};
 
 /// At this size the oldest snapshots are dropped, down to half of it.
 pub(crate) const QUOTA_BYTES: u64 = 1 << 30;
@@ -122,6 +123,10 @@ impl Snapshots {
         self.record(session, Record { notes, manifest: Some(self.manifest.id), ..Record::new(step, cause, Vec::new()) })
     }
 
+    pub(crate) fn newest_command(&self) -> Option<usize> {
+        self.commands.len().checked_sub(1)
+    }
+
     pub(crate) fn is_watching(&self) -> bool {
         !self.commands.is_empty() || !self.jobs.is_empty()
     }
@@ -136,34 +141,37 @@ impl Snapshots {
             }
         }
         self.complete_baseline(index);
-        let displaced = displaced.into_iter().filter(|(path, _)| !own.contains(path.as_path()));
-        if let Some(owner) = owner {
-            let changes = self.changes(index, displaced);
-            for command in &mut self.commands {
-                for change in &changes {
-                    command.seen.entry(change.path.clone()).or_insert_with(|| change.clone()).after = change.after;
-                }
-            }
-            let changes: Vec<Change> = changes.into_iter().filter(|change| !is_excluded(change)).collect();
-            if !changes.is_empty() {
-                let command = &self.commands[owner];
-                let recorded = self.record(&command.session, Record::new(&command.step, Cause::Command, changes));
-                if let Err(error) = recorded {
-                    self.commands[owner].failure = Some(error);
-                }
-            }
-        } else if !self.jobs.is_empty() {
-            let mut changes = self.changes(index, displaced);
-            changes.retain(|change| !is_excluded(change));
-            let steps: BTreeMap<_, _> = self.jobs.iter().map(|job| (&job.session, &job.step)).collect();
-            for (session, step) in steps.into_iter().filter(|_| !changes.is_empty()) {
-                // Nobody waits for this. A disk that is full shows at the next step.
-                let _ = self.record(session, Record::new(step, Cause::Job, changes.clone()));
-            }
+        if owner.is_some() || !self.jobs.is_empty() {
+            let changes = self.changes(index, displaced.into_iter().filter(|(path, _)| !own.contains(path.as_path())));
+            self.attribute(changes, owner);
         }
         // The blobs that it names went to the same disk, and a failure there is reported.
         let _ = self.manifest.save();
         self.renew_spares(index);
+    }
+
+    fn attribute(&mut self, mut changes: Vec<Change>, owner: Option<usize>) {
+        for command in &mut self.commands {
+            for change in &changes {
+                command.seen.entry(change.path.clone()).or_insert_with(|| change.clone()).after = change.after;
+            }
+        }
+        changes.retain(|change| !is_excluded(change));
+        if changes.is_empty() {
+            return;
+        }
+        if let Some(owner) = owner {
+            let command = &self.commands[owner];
+            if let Err(error) = self.record(&command.session, Record::new(&command.step, Cause::Command, changes)) {
+                self.commands[owner].failure = Some(error);
+            }
+            return;
+        }
+        let steps: BTreeMap<_, _> = self.jobs.iter().map(|job| (&job.session, &job.step)).collect();
+        for (session, step) in steps {
+            // Nobody waits for this. A disk that is full shows at the next step.
+            let _ = self.record(session, Record::new(step, Cause::Job, changes.clone()));
+        }
     }
 
     fn changes(&mut self, index: &Index, displaced: impl Iterator<Item = (PathBuf, Option<Entry>)>) -> Vec<Change> {
@@ -262,8 +270,7 @@ impl Snapshots {
 
     pub(crate) fn name(&self, paths: &[&Path]) -> String {
         const MOST_NAMED: usize = 5;
-        let names = paths.iter().take(MOST_NAMED).map(|path| shown(&self.root, path)).collect::<Vec<_>>().join(", ");
-        if paths.len() > MOST_NAMED { format!("{names} and {} more", paths.len() - MOST_NAMED) } else { names }
+        name_paths(paths, &self.root, MOST_NAMED)
     }
 }
 

@@ -75,9 +75,7 @@ impl Records {
             lines.push(b'\n');
             serde_json::to_writer(&mut lines, record)?;
         }
-        let path = self.path(session);
-        disk::in_private_folder(&path, || File::options().append(true).create(true).mode(0o600).open(&path))?
-            .write_all(&lines)
+        open_to_append(&self.path(session))?.write_all(&lines)
     }
 
     pub(crate) fn read(&self, session: &SessionId) -> io::Result<Vec<Record>> {
@@ -117,6 +115,10 @@ impl Records {
     fn path(&self, session: &SessionId) -> PathBuf {
         self.folder.join(format!("{:.32}.jsonl", Digest::of(session.as_str().as_bytes()).to_string()))
     }
+}
+
+pub(super) fn open_to_append(path: &Path) -> io::Result<File> {
+    disk::in_private_folder(path, || File::options().append(true).create(true).mode(0o600).open(path))
 }
 
 /// A line that a crash has torn is passed over.

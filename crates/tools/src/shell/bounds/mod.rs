@@ -141,7 +141,7 @@ impl Draughtsman<'_> {
         let folder = if mark.folder { path } else { path.parent().unwrap_or(path) };
         let is_inside = path.starts_with(&layout.root);
         // Rules about everything leave temporary folders and caches alone. Only narrower ones apply there.
-        let is_scratch = !is_inside && self.is_scratch(path);
+        let is_scratch = !is_inside && layout.is_scratch(path, &self.shell.machine().scratch);
         let is_general = |action, effect| is_scratch && clearance.policy.stance(action).effect == effect;
 
         let is_untracked = || self.untracked.contains(path) || !self.shell.is_tracked(path);
@@ -168,13 +168,6 @@ impl Draughtsman<'_> {
             || (mark.build && mark.stance.edit == Effect::Ask)
             || is_general("edit", mark.stance.edit);
         if is_open && is_writable { Mode::Write } else { Mode::Read }
-    }
-
-    fn is_scratch(&self, path: &Path) -> bool {
-        let home = &self.shell.config.paths.home;
-        let holds =
-            |folder: &PathBuf| path.starts_with(folder) && (folder.starts_with(home) || !path.starts_with(home));
-        !self.clearance.policy.layout().is_in_original(path) && self.shell.machine().scratch.iter().any(holds)
     }
 
     /// Where `read` asks about everything, an ordinary file's lines are no secrets.
