@@ -1,10 +1,10 @@
 //! What a fenced command may touch.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::ops::Bound;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use lanyard_protocol::path::PathMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Everything may be read and nothing written, except as `paths` say.
@@ -13,7 +13,7 @@ pub struct Bounds {
     /// A mode covers all below its path, down to the next entry. Paths are absolute, with no link
     /// before their last part. One that does not exist is passed over.
     #[serde(serialize_with = "to_pairs", deserialize_with = "from_pairs")]
-    pub paths: BTreeMap<PathBuf, Mode>,
+    pub paths: PathMap<Mode>,
     pub network: Network,
     /// Whether servers on this machine that the command did not start are within reach. Seatbelt enforces
     /// this itself. On Linux it is the [`crate::Judge`] that tells such servers from the command's own.
@@ -33,7 +33,7 @@ pub struct Bounds {
 impl Default for Bounds {
     fn default() -> Self {
         Self {
-            paths: BTreeMap::new(),
+            paths: PathMap::default(),
             network: Network::Open,
             local_servers: true,
             loopback: false,
@@ -73,7 +73,7 @@ pub enum Network {
 impl Bounds {
     /// The entry that decides about `path`.
     pub fn entry(&self, path: &Path) -> Option<(&Path, &Mode)> {
-        deepest_entry(&self.paths, path)
+        self.paths.deepest(path)
     }
 
     pub fn mode(&self, path: &Path) -> &Mode {
@@ -82,8 +82,7 @@ impl Bounds {
 
     /// The entries strictly below `folder`.
     pub fn below<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = (&'a Path, &'a Mode)> {
-        let after = self.paths.range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
-        after.map(|(path, mode)| (path.as_path(), mode)).take_while(move |(path, _)| path.starts_with(folder))
+        self.paths.below(folder).map(|(path, mode)| (path.as_path(), mode))
     }
 
     /// Whether a later command can have these very bounds. A layer or a proxy serves only one.
@@ -105,30 +104,12 @@ impl Bounds {
     }
 }
 
-/// The entry for `path`, or else for the nearest folder above it. The watcher asks this several times for each
-/// system call, so it takes a search or two and not one for each folder.
-pub fn deepest_entry<'a, T>(entries: &'a BTreeMap<PathBuf, T>, mut path: &Path) -> Option<(&'a Path, &'a T)> {
-    loop {
-        let (before, value) = entries.range::<Path, _>((Bound::Unbounded, Bound::Included(path))).next_back()?;
-        let (mut ours, mut theirs) = (path.components(), before.components());
-        loop {
-            match theirs.next() {
-                None => return Some((before, value)),
-                name if name != ours.next() => break,
-                _ => {}
-            }
-        }
-        // An entry for any folder below the one that the two share would have been sorted between them.
-        path = path.ancestors().nth(1 + ours.count())?;
-    }
-}
-
 // JSON has no form for a path that is not UTF-8, but it has one for an `OsStr`.
-fn to_pairs<S: Serializer>(paths: &BTreeMap<PathBuf, Mode>, serializer: S) -> Result<S::Ok, S::Error> {
+fn to_pairs<S: Serializer>(paths: &PathMap<Mode>, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_seq(paths.iter().map(|(path, mode)| (path.as_os_str(), mode)))
 }
 
-fn from_pairs<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<PathBuf, Mode>, D::Error> {
+fn from_pairs<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathMap<Mode>, D::Error> {
     let pairs = Vec::<(OsString, Mode)>::deserialize(deserializer)?;
     Ok(pairs.into_iter().map(|(path, mode)| (path.into(), mode)).collect())
 }
@@ -146,18 +127,6 @@ mod tests {
             ("/tmp/p/a/b/locked/deep/secret", Mode::Hidden),
         ];
         Bounds { paths: paths.into_iter().map(|(path, mode)| (path.into(), mode)).collect(), ..Bounds::default() }
-    }
-
-    #[test]
-    fn the_deepest_entry_above_a_path_decides() {
-        let bounds = bounds();
-        let names = ["", "a", "b", "deep", "etc", "locked", "p", "p-2", "tmp", "z"];
-        for entry in bounds.paths.keys().flat_map(|path| path.ancestors()) {
-            for path in names.iter().flat_map(|first| names.map(|second| entry.join(first).join(second))) {
-                let expected = path.ancestors().find(|above| bounds.paths.contains_key(*above));
-                assert_eq!(bounds.entry(&path).map(|(entry, _)| entry), expected, "{path:?}");
-            }
-        }
     }
 
     #[test]

@@ -35,7 +35,7 @@ pub mod seatbelt;
 mod wire;
 
 pub use attempt::{Action, Address, Attempt, Caller, Created, Errno, Judge, Ruling, Server};
-pub use bounds::{Bounds, Mode, Network, deepest_entry};
+pub use bounds::{Bounds, Mode, Network};
 pub use child::Child;
 pub use fence::{Fence, Support, spawn_owned};
 pub use helper::run_helper_if_asked;

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use lanyard_protocol::Action;
+use lanyard_protocol::path::PathExt;
 
 use crate::{Layout, PlaceKind};
 
@@ -141,7 +142,7 @@ fn governing(layout: &Layout, path: &Path) -> Option<Cow<'static, str>> {
         return git_control(&parts[git + 1..]).map(Cow::Borrowed);
     }
     let loads = |folder: &&PathBuf| {
-        let entry = path.strip_prefix(folder).ok().and_then(|rest| rest.iter().next());
+        let entry = path.below(folder).and_then(|rest| rest.names().next());
         entry.is_some_and(|entry| is_loaded(&entry.to_string_lossy().to_ascii_lowercase()))
     };
     if let Some(folder) = layout.config_folders.iter().find(loads) {
@@ -152,7 +153,7 @@ fn governing(layout: &Layout, path: &Path) -> Option<Cow<'static, str>> {
         let mut open = layout.not_external.iter().chain([&layout.root]);
         open.any(|folder| folder.starts_with(place) && path.starts_with(folder))
     };
-    let place = layout.governing.iter().find(|place| path.starts_with(place) && !is_carved_out(place))?;
+    let place = layout.governing.iter().find(|place| path.is_in(place) && !is_carved_out(place))?;
     lower_name(place).map(Cow::Owned)
 }
 

@@ -1,11 +1,11 @@
 //! Where things are on this machine, as far as rules care.
 
 use std::borrow::Cow;
-use std::ffi::OsStr;
 use std::fmt;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, OnceLock};
+
+use lanyard_protocol::path::PathExt;
 
 use crate::places::Index;
 
@@ -72,11 +72,11 @@ impl Layout {
 
     /// Whether `external_directory` applies to a resolved path.
     pub fn is_external(&self, path: &Path) -> bool {
-        !self.is_in_project(path) && !self.not_external.iter().any(|folder| path.starts_with(folder))
+        !self.is_in_project(path) && !self.not_external.iter().any(|folder| path.is_in(folder))
     }
 
     pub(crate) fn is_in_project(&self, path: &Path) -> bool {
-        self.below_root(path).is_some() || path.starts_with(&self.directory)
+        path.is_in(&self.root) || path.is_in(&self.directory)
     }
 
     pub(crate) fn is_temporary(&self, path: &Path) -> bool {
@@ -107,21 +107,10 @@ impl Layout {
 
     /// The path as rules and people see it: relative inside the project, absolute outside.
     pub fn show<'a>(&self, path: &'a Path) -> Cow<'a, str> {
-        match self.below_root(path) {
+        match path.below(&self.root) {
             Some(relative) if relative.as_os_str().is_empty() => Cow::Borrowed("."),
             Some(relative) => text_of(relative),
             None => path.to_string_lossy(),
-        }
-    }
-
-    /// Every name in a project comes through here, so a plainly spelt path is not taken apart.
-    fn below_root<'a>(&self, path: &'a Path) -> Option<&'a Path> {
-        let is_name = |byte: &u8| !matches!(byte, b'/' | b'.');
-        match path.as_os_str().as_bytes().strip_prefix(self.root.as_os_str().as_bytes()) {
-            Some([b'/', rest @ ..]) if rest.first().is_some_and(is_name) && rest.last().is_some_and(is_name) => {
-                Some(Path::new(OsStr::from_bytes(rest)))
-            }
-            _ => path.strip_prefix(&self.root).ok(),
         }
     }
 

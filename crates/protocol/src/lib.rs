@@ -16,6 +16,7 @@ mod hunk;
 mod id;
 mod info;
 mod message;
+pub mod path;
 pub mod provider;
 mod rule;
 mod secret;

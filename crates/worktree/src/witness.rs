@@ -1,9 +1,11 @@
 //! Which paths a process tree set out to change, as the fence's watcher saw it.
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use lanyard_protocol::path::PathExt;
 use parking_lot::Mutex;
 
 use crate::disk;
@@ -20,10 +22,11 @@ pub struct Witness(Arc<Mutex<Claims>>);
 
 #[derive(Default)]
 struct Claims {
-    /// When each path was last about to change, in nanoseconds since the epoch.
-    changes: HashMap<PathBuf, i64>,
+    /// When each path was last about to change, in nanoseconds since the epoch. A path's bytes hash far quicker
+    /// than its parts.
+    changes: HashMap<OsString, i64>,
     /// The same for the ends of renames, which stand for all that is beneath them too.
-    moves: HashMap<PathBuf, i64>,
+    moves: HashMap<OsString, i64>,
     is_incomplete: bool,
     git_folders: HashSet<PathBuf>,
     backups: Vec<LazyBackup>,
@@ -35,7 +38,7 @@ impl Witness {
     pub fn will_change(&self, path: &Path) {
         let mut claims = self.0.lock();
         if claims.admit(path) {
-            claims.changes.insert(path.to_owned(), disk::now());
+            claims.changes.insert(path.into(), disk::now());
         }
         let keeper = claims.keeper.as_ref().filter(|keeper| keeper.folders.around(path).is_some()).cloned();
         // Whoever holds the snapshots may be waiting for the claims.
@@ -48,7 +51,7 @@ impl Witness {
         let mut claims = self.0.lock();
         for end in [from, to] {
             if claims.admit(end) {
-                claims.moves.insert(end.to_owned(), disk::now());
+                claims.moves.insert(end.into(), disk::now());
             }
         }
         let keeper = claims.keeper.clone();
@@ -68,7 +71,8 @@ impl Witness {
     /// When the process tree last set out to change `path`.
     pub(crate) fn claim(&self, path: &Path) -> Option<i64> {
         let claims = self.0.lock();
-        path.ancestors().filter_map(|above| claims.moves.get(above)).chain(claims.changes.get(path)).copied().max()
+        let moves = path.upward().filter_map(|above| claims.moves.get(above.as_os_str()));
+        moves.chain(claims.changes.get(path.as_os_str())).copied().max()
     }
 
     /// The `.git` folders in which something was changed since the last call.
@@ -79,8 +83,8 @@ impl Witness {
     /// Calls `visit` with each claimed path, and whether it was an end of a rename.
     pub(crate) fn visit(&self, mut visit: impl FnMut(&Path, bool)) {
         let claims = self.0.lock();
-        claims.changes.keys().for_each(|path| visit(path, false));
-        claims.moves.keys().for_each(|path| visit(path, true));
+        claims.changes.keys().for_each(|path| visit(path.as_ref(), false));
+        claims.moves.keys().for_each(|path| visit(path.as_ref(), true));
     }
 
     pub(crate) fn protect(&self, backups: &[LazyBackup], keeper: &Keeper) {
@@ -92,7 +96,7 @@ impl Witness {
 impl Claims {
     /// Does what has to precede any change to `path`, and returns whether there is room to note it.
     fn admit(&mut self, path: &Path) -> bool {
-        if let Some(folder) = path.ancestors().find(|above| above.ends_with(".git")) {
+        if let Some(folder) = path.upward().find(|above| above.as_os_str().as_encoded_bytes().ends_with(b"/.git")) {
             self.git_folders.insert(folder.to_owned());
             self.backups.iter().for_each(|backup| backup.keep(path));
         }

@@ -48,7 +48,7 @@ pub fn divide(bounds: Bounds, version: u32) -> (Bounds, Option<Bounds>) {
     };
     let mut for_mounts = bounds.clone();
     let mut for_landlock = Bounds::default();
-    for (path, mode) in &mut for_mounts.paths {
+    for (path, mode) in for_mounts.paths.iter_mut() {
         match mode {
             Mode::Closed if needs_mask(path) => *mode = Mode::Hidden,
             Mode::Closed => {
@@ -56,7 +56,7 @@ pub fn divide(bounds: Bounds, version: u32) -> (Bounds, Option<Bounds>) {
                 for_landlock.paths.insert(path.clone(), Mode::Closed);
             }
             Mode::Hidden | Mode::Unreachable | Mode::Copy(_) => {}
-            _ if *for_landlock.mode(path) == Mode::Closed => drop(for_landlock.paths.insert(path.clone(), Mode::Read)),
+            _ if *for_landlock.mode(path) == Mode::Closed => for_landlock.paths.insert(path.clone(), Mode::Read),
             _ => {}
         }
     }

@@ -192,7 +192,7 @@ fn read_copy(copy: &Path) -> Option<String> {
 
 fn make_copies(bounds: &Bounds) -> io::Result<BTreeMap<PathBuf, PathBuf>> {
     let mut copies = BTreeMap::new();
-    for (path, mode) in &bounds.paths {
+    for (path, mode) in bounds.paths.iter() {
         let Mode::Copy(content) = mode else { continue };
         if copies.is_empty() {
             mount::attach_at(mount::create("tmpfs", &[("mode", "700"), ("size", "16m")])?, COPIES)?;

@@ -5,6 +5,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::{KnownPlace, PlaceKind, Store, table, without_logins};
+use lanyard_protocol::path::PathExt;
+
 use crate::Layout;
 
 #[derive(Debug, Default)]
@@ -51,7 +53,7 @@ impl Index {
 
     /// The kind of the deepest entry that holds `path`, and that entry's path.
     pub fn deepest<'p>(&self, layout: &Layout, path: &'p Path) -> (PlaceKind, &'p Path) {
-        let found = path.ancestors().find_map(|above| Some((self.entries.get(above.as_os_str())?, above)));
+        let found = path.upward().find_map(|above| Some((self.entries.get(above.as_os_str())?, above)));
         found.map_or((PlaceKind::Unlisted, path), |(entry, above)| (entry.kind(layout, above), above))
     }
 }

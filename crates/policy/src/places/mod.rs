@@ -14,6 +14,8 @@ use std::path::{Path, PathBuf};
 pub(crate) use index::Index;
 pub use stores::{Store, without_logins};
 
+use lanyard_protocol::path::PathExt;
+
 use crate::Layout;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -82,7 +84,7 @@ impl Layout {
         if is_own && !index.reaches_into_project {
             return (PlaceKind::Project, path);
         }
-        let secret = self.secrets.iter().find(|secret| path.starts_with(secret));
+        let secret = self.secrets.iter().find(|secret| path.is_in(secret));
         let secret = secret.and_then(|secret| path.ancestors().find(|above| above == secret));
         let (kind, entry) = match secret {
             Some(secret) => (PlaceKind::Private, secret),

@@ -172,7 +172,7 @@ impl Audit<'_> {
         if new == old || self.sandbox.rights().unfenced {
             return;
         }
-        let is_hidden = |path: &Path| path.ancestors().any(|above| self.sandbox.plan.hidden.contains_key(above));
+        let is_hidden = |path: &Path| self.sandbox.plan.hidden.deepest(path).is_some();
         let mut protected = self.git_paths(&["diff-tree", "-r", "--name-only", "-z", old, &new]);
         protected.retain(|path| !self.may_write(path) || is_hidden(path));
         if protected.is_empty() {

@@ -1,6 +1,6 @@
 //! The places on this machine that matter to the fence whatever the agent's rules say.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::env;
 use std::fs;
 use std::io;
@@ -11,6 +11,7 @@ use lanyard_config::Config;
 use lanyard_host::log::OrLog;
 use lanyard_host::open::real_path;
 use lanyard_policy::{KnownPlace, PlaceKind, Store, normalize};
+use lanyard_protocol::path::PathMap;
 
 /// Sockets through which a program outside the fence can be told to run something.
 const CONTROLS: &[&str] = &[
@@ -60,7 +61,7 @@ pub struct Machine {
     pub programs: Vec<PathBuf>,
     /// Those folders, or for `prefix/bin` the whole prefix, where the libraries of its programs are.
     pub installations: Vec<PathBuf>,
-    pub shut_off: BTreeMap<PathBuf, Reason>,
+    pub shut_off: PathMap<Reason>,
     /// The user's folder of sockets, which is one of [`Self::shut_off`].
     pub runtime: Option<PathBuf>,
     /// What stays readable inside closed folders, besides the places: plans, skills, saved output, and the
@@ -146,7 +147,7 @@ impl Machine {
 
     /// Why `path` is shut off, if it is, and the entry that says so.
     pub fn reason(&self, path: &Path) -> Option<(&Path, Reason)> {
-        lanyard_fence::deepest_entry(&self.shut_off, path).map(|(entry, reason)| (entry, *reason))
+        self.shut_off.deepest(path).map(|(entry, reason)| (entry, *reason))
     }
 
     /// Whether the user has files of this store, or an agent for it.

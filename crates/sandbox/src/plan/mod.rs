@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 
 use lanyard_fence::{Bounds, Mode};
 use lanyard_policy::{Layout, Operation, PlaceKind, Standing};
+use lanyard_protocol::path::PathMap;
 use lanyard_protocol::{Action, Effect, FenceLevel};
 
 use crate::facts::machine::Reason;
@@ -28,7 +29,7 @@ pub struct Plan {
     /// All but the network, whose proxy has no port yet.
     pub bounds: Bounds,
     /// What the rules hide in the project, whether a mount does that or the watcher.
-    pub hidden: BTreeMap<PathBuf, Exception>,
+    pub hidden: PathMap<Exception>,
     /// What `read` does not allow, but the command can see. Its values are taken out of the output.
     pub exposed: Vec<PathBuf>,
 }
@@ -254,7 +255,7 @@ impl Planner<'_> {
                 _ => {}
             }
         }
-        for (path, reason) in &machine.shut_off {
+        for (path, reason) in machine.shut_off.iter() {
             match reason {
                 Reason::Loaded => self.forbid_writes(path),
                 Reason::Agent(store) if rights.stores.contains(store) => self.show(path),
@@ -288,7 +289,7 @@ impl Planner<'_> {
             self.set(path, Mode::Read);
         }
         let layout = self.layout;
-        for (inner, mode) in &mut self.plan.bounds.paths {
+        for (inner, mode) in self.plan.bounds.paths.iter_mut() {
             if *mode == Mode::Write && is_overruled(layout, inner, path) {
                 *mode = Mode::Read;
             }

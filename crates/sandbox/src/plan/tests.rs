@@ -165,7 +165,7 @@ fn a_command_that_only_inspects_can_change_nothing_but_build_output() {
 fn the_basic_level_walls_in_what_is_denied_and_leaves_hiding_to_the_watcher() {
     let plan = case("build", "read data/* deny").basic().gives("Read data/app.db\nWrite .env .git/config .git/hooks/x");
     assert!(plan.bounds.watch_every_read);
-    assert_eq!(Vec::from_iter(plan.hidden.into_keys()), [at(".env"), at("data")]);
+    assert_eq!(Vec::from_iter(plan.hidden.keys().cloned()), [at(".env"), at("data")]);
 
     let unwatched = || case("build", "edit data/* deny").basic().with(|_, facts| facts.watched = false);
     assert_eq!(unwatched().gives("Write .env data/app.db").exposed, [at(".env")]);

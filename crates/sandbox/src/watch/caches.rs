@@ -5,6 +5,7 @@ use std::path::Path;
 use lanyard_fence::{Action, Attempt, Created, Mode};
 use lanyard_policy::PlaceKind;
 use lanyard_protocol::Action as RuleAction;
+use lanyard_protocol::path::PathExt;
 
 use super::changes::{Allowed, Decision};
 use super::{CommandJudge, REFUSED};
@@ -68,13 +69,13 @@ impl CommandJudge {
     /// Whether `path` is in a folder of programs that the plan has kept read-only.
     pub(super) fn is_on_path(&self, path: &Path) -> bool {
         *self.plan.bounds.mode(path) == Mode::Read
-            && self.facts.machine.programs.iter().any(|folder| path.starts_with(folder))
+            && self.facts.machine.programs.iter().any(|folder| path.is_in(folder))
     }
 
     fn is_beside_a_cache(&self, path: &Path) -> bool {
         let is_probe =
             |above: &&Path| above.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"_tmp_"));
-        let mut stores = path.ancestors().take(2).filter(is_probe).map(|probe| probe.with_file_name("store"));
+        let mut stores = path.upward().take(2).filter(is_probe).map(|probe| probe.with_file_name("store"));
         stores.any(|store| self.layout().place_kind(&store) == PlaceKind::DownloadCache)
     }
 }

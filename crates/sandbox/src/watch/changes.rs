@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use lanyard_fence::{Action, Attempt, Caller, Created, Errno, Mode, Ruling, Server};
 use lanyard_host::log::OrLog;
 use lanyard_policy::{Access, Operation, PlaceKind};
+use lanyard_protocol::path::PathExt;
 use lanyard_protocol::{Action as RuleAction, Effect};
 use rustix::fs::Access as Permission;
 
@@ -79,14 +80,14 @@ impl CommandJudge {
         | Action::Write { path, .. }
         | Action::Remove(path)
         | Action::Rename { to: path, .. } = action
-            && path.starts_with(&self.layout().root)
+            && path.is_in(&self.layout().root)
             && *self.plan.bounds.mode(path) == Mode::Read
         {
             self.observed.lock().has_written_beyond_plan = true;
         }
         match action {
             Action::Write { path, .. }
-                if is_in_a_dependency(path) && path.starts_with(&self.layout().root) && is_real(path) =>
+                if is_in_a_dependency(path) && path.is_in(&self.layout().root) && is_real(path) =>
             {
                 super::moves::unshare(path).or_log("give a linked dependency a file of its own");
             }
@@ -144,7 +145,7 @@ impl CommandJudge {
 
         // In place of adding an object that it has already, git gives that object the time of now.
         let renews_object = matches!(attempt.action, Action::SetTimes(_))
-            && self.facts.repository.as_ref().is_some_and(|it| path.starts_with(it.common.join("objects")));
+            && self.facts.repository.as_ref().is_some_and(|it| path.is_in(it.common.join("objects")));
         let judged = if renews_object || self.is_left_to_the_audit(path, attempt) {
             self.plain_neighbour(path)
         } else {
@@ -179,11 +180,11 @@ impl CommandJudge {
         if matches!(self.plan.bounds.mode(path), Mode::Overlay(_) | Mode::Copy(_)) && attempt.is_within_bounds {
             return Some(allowed);
         }
-        if self.new_caches.iter().chain(&self.facts.scratch).any(|folder| path.starts_with(folder)) {
+        if self.new_caches.iter().chain(&self.facts.scratch).any(|folder| path.is_in(folder)) {
             return Some(allowed);
         }
         let layout = self.layout();
-        if !path.starts_with(&layout.root) {
+        if !path.is_in(&layout.root) {
             let is_open = attempt.is_within_bounds
                 && match layout.place_kind(path) {
                     PlaceKind::Temporary | PlaceKind::System => true,
@@ -192,7 +193,10 @@ impl CommandJudge {
                 };
             return is_open.then_some(allowed);
         }
-        if *path == layout.root || self.is_guarded(path) || layout.place_kind(path) != PlaceKind::Project {
+        if path.as_os_str() == layout.root.as_os_str()
+            || self.is_guarded(path)
+            || layout.place_kind(path) != PlaceKind::Project
+        {
             return None;
         }
         let (is_inspecting, may_edit) = {
@@ -210,8 +214,7 @@ impl CommandJudge {
 
     /// Whether the command may not read a file of the project, as things stand.
     pub(super) fn is_hidden(&self, path: &Path) -> bool {
-        let is_planned =
-            || path.ancestors().any(|above| self.plan.hidden.contains_key(above) || self.moved_secrets.contains(above));
+        let is_planned = || self.plan.hidden.deepest(path).is_some() || self.moved_secrets.deepest(path).is_some();
         let is_secret =
             || self.is_secret(path) && !self.asker.allows(Operation::Read { path: path.to_owned(), tracked: false });
         let is_denied = || self.asker.rights.policy.path_effect(RuleAction::Read, path) == Effect::Deny;
@@ -224,7 +227,7 @@ impl CommandJudge {
     /// Whether git, an editor or an agent would run what is put at `path`.
     fn is_guarded(&self, path: &Path) -> bool {
         let layout = self.layout();
-        layout.runs_later(path) || layout.governs(path) || self.asker.hooks.iter().any(|hooks| path.starts_with(hooks))
+        layout.runs_later(path) || layout.governs(path) || self.asker.hooks.iter().any(|hooks| path.is_in(hooks))
     }
 
     /// Some guarded files have to stay writable, or git could not switch branches, clone or save a remote. The
@@ -235,22 +238,22 @@ impl CommandJudge {
         }
         let layout = self.layout();
         let common = self.facts.repository.as_ref().map(|repository| &repository.common);
-        let is_in_git = path.iter().any(|part| part == ".git") || common.is_some_and(|common| path.starts_with(common));
+        let is_in_git = path.has_name(".git") || common.is_some_and(|common| path.is_in(common));
         if is_in_git {
             let is_own = *path == layout.root.join(".git") && common.is_some();
             let is_hook = path.parent().is_some_and(|folder| folder.ends_with("hooks"))
                 && path.extension().is_none_or(|extension| extension != "sample");
             let is_removal = matches!(attempt.action, Action::Remove(_));
-            let is_walled = !matches!(self.plan.bounds.mode(path), Mode::Write)
-                && common.is_some_and(|common| path.starts_with(common));
-            let is_own_hook = self.asker.hooks.iter().any(|hooks| path.starts_with(hooks));
+            let is_walled =
+                !matches!(self.plan.bounds.mode(path), Mode::Write) && common.is_some_and(|common| path.is_in(common));
+            let is_own_hook = self.asker.hooks.iter().any(|hooks| path.is_in(hooks));
             return !is_own && !is_walled && !is_own_hook && (!is_hook || is_removal);
         }
         if layout.governs(path) {
-            return path.starts_with(&layout.root) && self.asker.rights.kind != crate::rights::Kind::Service;
+            return path.is_in(&layout.root) && self.asker.rights.kind != crate::rights::Kind::Service;
         }
         let is_checkout = is_checking_out(attempt.caller) && !self.shell.worktree.is_ignored(path, false);
-        if is_checkout && path.starts_with(&layout.root) && !path.is_dir() {
+        if is_checkout && path.is_in(&layout.root) && !path.is_dir() {
             self.observed.lock().changed_by_git.insert(path.to_owned());
         }
         is_checkout
@@ -279,7 +282,7 @@ impl CommandJudge {
 
     fn is_tried_in_passing(&self, path: &Path) -> bool {
         let refreshes_index = self.is_read_only && path.ends_with("index.lock");
-        refreshes_index || path.iter().any(|part| part == "__pycache__") || self.layout().is_incidental_write(path)
+        refreshes_index || path.has_name("__pycache__") || self.layout().is_incidental_write(path)
     }
 
     /// Whether a missing folder has to be made before something in it can be, such as `.opencode` for a plan or
@@ -287,12 +290,12 @@ impl CommandJudge {
     fn leads_to_writable_place(&self, folder: &Path) -> bool {
         let policy = &self.asker.rights.policy;
         let layout = policy.layout();
-        if folder.starts_with(&layout.root) || layout.not_external.iter().any(|own| own.starts_with(folder)) {
+        if folder.is_in(&layout.root) || layout.not_external.iter().any(|own| own.is_in(folder)) {
             return self.is_read_only && policy.places(RuleAction::Edit).iter().any(|place| place.starts_with(folder));
         }
         let places = layout.known_places();
         places.iter().any(|place| {
-            matches!(place.kind, PlaceKind::DownloadCache | PlaceKind::OtherCache) && place.path.starts_with(folder)
+            matches!(place.kind, PlaceKind::DownloadCache | PlaceKind::OtherCache) && place.path.is_in(folder)
         })
     }
 }
@@ -307,7 +310,7 @@ pub(super) fn ruling(decision: Decision, attempt: &Attempt<'_>) -> Ruling {
 
 /// The kernel's own file systems. Nothing is ever changed there on a command's behalf.
 fn is_special(path: &Path) -> bool {
-    ["/proc", "/sys", "/dev"].iter().any(|folder| path.starts_with(folder)) && !path.starts_with("/dev/shm")
+    ["/proc", "/sys", "/dev"].iter().any(|folder| path.is_in(folder)) && !path.is_in("/dev/shm")
 }
 
 fn is_checking_out(caller: &dyn Caller) -> bool {

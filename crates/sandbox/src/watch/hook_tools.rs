@@ -14,7 +14,7 @@ impl CommandJudge {
     /// Whether `path` is husky's installer, and running it would only write the hooks that are in place already.
     /// A project's `prepare` script runs it after every `npm install`.
     pub(super) fn is_needless_husky_install(&self, path: &Path, caller: &dyn Caller) -> bool {
-        if !path.ends_with("node_modules/husky/bin.js") {
+        if !path.as_os_str().as_encoded_bytes().ends_with(b"/node_modules/husky/bin.js") {
             return false;
         }
         let arguments = caller.arguments();

@@ -23,6 +23,7 @@ use std::time::SystemTime;
 use lanyard_fence::{Action, Attempt, Caller, Errno, Judge, Network, Ruling};
 use lanyard_host::Redactor;
 use lanyard_host::log::OrLog;
+use lanyard_protocol::path::{PathExt, PathMap};
 use lanyard_protocol::{Action as RuleAction, Refusal};
 use lanyard_worktree::Witness;
 use parking_lot::Mutex;
@@ -93,7 +94,7 @@ pub struct CommandJudge {
     /// The secrets that the command was let read.
     loaded: BTreeSet<PathBuf>,
     /// Where the hidden files are now whose folders it has moved.
-    moved_secrets: BTreeSet<PathBuf>,
+    moved_secrets: PathMap<()>,
     /// The files of settings that it was given without their logins.
     stripped: BTreeSet<PathBuf>,
     /// The folders that it has made in `~/.cache`.
@@ -117,7 +118,7 @@ impl CommandJudge {
             is_read_only: sandbox.asker.rights.is_read_only(),
             build_folders: HashMap::new(),
             loaded: BTreeSet::new(),
-            moved_secrets: BTreeSet::new(),
+            moved_secrets: PathMap::default(),
             stripped: BTreeSet::new(),
             new_caches: Vec::new(),
             redacted: BTreeSet::new(),
@@ -209,8 +210,8 @@ impl CommandJudge {
     /// Why `path` is shut off whatever the rules say, if it is.
     fn fixed_reason(&self, path: &Path) -> Option<Reason> {
         let (entry, reason) = self.facts.machine.reason(path)?;
-        let is_shown = self.facts.machine.shown.iter().any(|shown| path.starts_with(shown) && shown.starts_with(entry));
-        let is_scratch = self.facts.scratch.iter().any(|folder| path.starts_with(folder));
+        let is_shown = self.facts.machine.shown.iter().any(|shown| path.is_in(shown) && shown.is_in(entry));
+        let is_scratch = self.facts.scratch.iter().any(|folder| path.is_in(folder));
         (is_overruled(self.layout(), path, entry) && !is_shown && !is_scratch).then_some(reason)
     }
 
@@ -231,7 +232,7 @@ impl CommandJudge {
     /// Whether `path` is, or is in, a folder of the project that builds fill and that git ignores.
     fn is_build_output(&mut self, path: &Path) -> bool {
         let root = &self.asker.rights.policy.layout().root;
-        let inside = path.ancestors().take_while(|above| above != root).filter(|_| path.starts_with(root));
+        let inside = path.upward().take_while(|above| above != root).filter(|_| path.is_in(root));
         let mut is_ignored = |folder: &Path| match self.build_folders.get(folder) {
             Some(is_ignored) => *is_ignored,
             None => {
@@ -243,7 +244,7 @@ impl CommandJudge {
 }
 
 fn is_in_a_dependency(path: &Path) -> bool {
-    path.iter().any(|part| part == "node_modules" || part == "site-packages")
+    path.names().any(|part| part == "node_modules" || part == "site-packages")
 }
 
 /// The subcommand of a git command line.

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use lanyard_fence::{Attempt, Errno, Mode, Ruling};
 use lanyard_host::open::Folder;
 use lanyard_policy::{Access, Operation};
+use lanyard_protocol::path::PathExt;
 use lanyard_protocol::{Action as RuleAction, Effect, ascending_id};
 use rustix::fs::{AtFlags, OFlags};
 
@@ -48,7 +49,7 @@ impl CommandJudge {
     pub(super) fn hard_link(&mut self, from: &Path, to: &Path, attempt: &Attempt<'_>) -> Ruling {
         let build_output = self.is_build_output(from);
         let is_writable = matches!(self.plan.bounds.mode(from), Mode::Overlay(_))
-            || self.new_caches.iter().any(|folder| from.starts_with(folder))
+            || self.new_caches.iter().any(|folder| from.is_in(folder))
             || self.asker.would_allow(Operation::Write { path: self.judged_as(from), build_output });
         if !is_writable || self.is_hidden(from) || self.fixed_reason(from).is_some() || self.layout().governs(from) {
             // This is the error for a link to another drive, upon which programs make a copy instead.
@@ -68,9 +69,7 @@ impl CommandJudge {
         let logins =
             self.facts.machine.places.iter().filter(|place| place.kind.holds_logins()).map(|place| &place.path);
         let kept = self.facts.machine.shut_off.keys().chain(logins).chain([&layout.root, &layout.home]);
-        // Installers rename thousands of files, whose long paths rule out nearly all of these at once.
-        let is_inside = |kept: &Path| kept.as_os_str().len() >= from.as_os_str().len() && kept.starts_with(from);
-        if let Some(inside) = { kept }.find(|kept| is_inside(kept) && (*kept != from || from.is_dir())) {
+        if let Some(inside) = { kept }.find(|kept| kept.is_in(from) && (*kept != from || from.is_dir())) {
             let (shown, inside) = (self.asker.show(from), inside.display());
             let text = || {
                 format!(
@@ -83,9 +82,9 @@ impl CommandJudge {
         }
 
         let mut inside: Vec<PathBuf> = self.plan.bounds.below(from).map(|(path, _)| path.to_owned()).collect();
-        let hidden = self.plan.hidden.keys().chain(&self.moved_secrets);
-        inside.extend(hidden.filter(|path| path.starts_with(from) && *path != from).cloned());
-        let touches_sources = [from, to].into_iter().any(|end| end.starts_with(&layout.root));
+        let hidden = self.plan.hidden.keys().chain(self.moved_secrets.keys());
+        inside.extend(hidden.filter(|path| path.is_in(from) && *path != from).cloned());
+        let touches_sources = [from, to].into_iter().any(|end| end.is_in(&layout.root));
         if touches_sources
             && from.symlink_metadata().is_ok_and(|found| found.is_dir())
             && !(self.is_build_output(from) && self.is_build_output(to))
@@ -103,7 +102,7 @@ impl CommandJudge {
             // A secret may move with its folder if it is just as hidden where it lands.
             let is_hidden = self.is_hidden(&old);
             let stays_hidden = is_hidden && self.stays_hidden(&old, &new) && *self.plan.bounds.mode(to) == Mode::Write;
-            if self.is_on_path(&old) && !old.starts_with(&layout.root) {
+            if self.is_on_path(&old) && !old.is_in(&layout.root) {
                 return self.may_change(&old, attempt);
             }
             if let Some(reason) = self.fixed_reason(&new) {
@@ -115,7 +114,7 @@ impl CommandJudge {
                 if extra.is_none() && self.plainly_allowed(&file, attempt).is_some() {
                     continue;
                 }
-                let is_own_control = self.asker.hooks.iter().any(|hooks| path.starts_with(hooks));
+                let is_own_control = self.asker.hooks.iter().any(|hooks| path.is_in(hooks));
                 let judged = if !is_own_control && self.layout().governs(&file) {
                     self.plain_neighbour(&file)
                 } else {
@@ -126,7 +125,7 @@ impl CommandJudge {
             }
             if stays_hidden {
                 self.shell.memory.lock().kept_hidden.insert(new.clone());
-                self.moved_secrets.insert(new);
+                self.moved_secrets.insert(new, ());
             } else if is_hidden {
                 self.load(&old, caller);
             }
@@ -142,9 +141,9 @@ impl CommandJudge {
         let read = |path: &Path| {
             policy.path_effect(RuleAction::Read, &if old.is_dir() { anything_in(path) } else { path.to_owned() })
         };
-        let is_scanned = !new.ancestors().any(|above| is_build_folder(above) || above.ends_with(".git"))
-            || old.ancestors().any(is_build_folder);
-        new.starts_with(&policy.layout().root)
+        let is_scanned = !new.upward().any(|above| is_build_folder(above) || above.ends_with(".git"))
+            || old.upward().any(is_build_folder);
+        new.is_in(&policy.layout().root)
             && read(old) != Effect::Allow
             && read(new) >= read(old)
             && is_scanned

@@ -8,6 +8,7 @@ use lanyard_fence::{Attempt, Caller, Mode, Ruling};
 use lanyard_host::{open, secrets};
 use lanyard_policy::places::without_logins;
 use lanyard_policy::{Operation, PlaceKind, Store, normalize};
+use lanyard_protocol::path::PathExt;
 use lanyard_protocol::{Action, Effect, FenceLevel};
 
 use super::asker::Question;
@@ -55,7 +56,7 @@ impl CommandJudge {
         if let Some(text) = self.stand_in(path, caller) {
             return Ruling::Substitute(text);
         }
-        if self.facts.level == FenceLevel::Basic && self.new_caches.iter().any(|folder| path.starts_with(folder)) {
+        if self.facts.level == FenceLevel::Basic && self.new_caches.iter().any(|folder| path.is_in(folder)) {
             // Landlock has no rule for a folder that is newer than the command.
             return Ruling::Widen;
         }
@@ -108,7 +109,7 @@ impl CommandJudge {
         }
         let (layout, policy) = (self.layout(), &self.asker.rights.policy);
         let is_denied = || policy.path_effect(Action::Read, &anything_in(folder)) == Effect::Deny;
-        if attempt.is_within_bounds && !(folder.starts_with(&layout.root) && is_denied()) {
+        if attempt.is_within_bounds && !(folder.is_in(&layout.root) && is_denied()) {
             return Ruling::Proceed;
         }
         // `mkdir -p` and its like open each folder on the way to a cache. Only a program that is after the names
@@ -126,7 +127,7 @@ impl CommandJudge {
         if let Some(ruling) = self.would_fail(folder, rustix::fs::Access::READ_OK) {
             return ruling;
         }
-        let path = if folder.starts_with(&layout.root) { anything_in(folder) } else { folder.to_owned() };
+        let path = if folder.is_in(&layout.root) { anything_in(folder) } else { folder.to_owned() };
         let is_secret = self.facts.secrets.contains(folder);
         if is_secret && TREE_WALKERS.contains(&&*program) {
             return self.read(&path, attempt);
@@ -192,13 +193,13 @@ impl CommandJudge {
     /// The quick test that nearly every read passes.
     fn is_plainly_readable(&self, path: &Path) -> bool {
         let layout = self.layout();
-        if !path.starts_with(&layout.root) {
+        if !path.is_in(&layout.root) {
             match layout.place_kind(path) {
                 PlaceKind::System | PlaceKind::Toolchain | PlaceKind::DownloadCache | PlaceKind::Temporary => {
                     return true;
                 }
                 PlaceKind::Credentials(_) | PlaceKind::Private => return false,
-                PlaceKind::Unlisted if self.facts.machine.installations.iter().any(|it| path.starts_with(it)) => {}
+                PlaceKind::Unlisted if self.facts.machine.installations.iter().any(|it| path.is_in(it)) => {}
                 _ if self.asker.rights.policy.external_effect(path.parent().unwrap_or(path)) == Effect::Deny => {
                     return false;
                 }
@@ -222,7 +223,7 @@ impl CommandJudge {
         if self.facts.scan.exceptions.contains_key(path) {
             return self.facts.secrets.contains(path);
         }
-        let is_generated = path.ancestors().any(crate::facts::scan::is_build_folder);
+        let is_generated = path.upward().any(crate::facts::scan::is_build_folder);
         // A `.env` among other people's code is a package's test data, and none of the user's secrets.
         let is_a_packages = is_in_a_dependency(path);
         let is_in_passing = self.layout().is_external(path)
@@ -260,7 +261,7 @@ impl CommandJudge {
         let (Some(redactor), policy) = (&self.redactor, &self.asker.rights.policy) else { return };
         // An untracked `.env` is either loaded, which hides more, or the agent's own work.
         if values::has_settings(policy, path)
-            && path.starts_with(&policy.layout().root)
+            && path.is_in(&policy.layout().root)
             && !is_in_a_dependency(path)
             && (!is_dotenv(path) || self.shell.is_tracked(path))
         {
@@ -271,7 +272,7 @@ impl CommandJudge {
     /// The text to give a program in place of a file that it may read, if it needs one.
     fn stand_in(&self, path: &Path, caller: &dyn Caller) -> Option<String> {
         // Git would fail to add or stash a hidden file, so it is told to ignore them.
-        if path.ends_with("info/exclude")
+        if path.as_os_str().as_encoded_bytes().ends_with(b"/info/exclude")
             && path.parent()?.parent() == Some(&self.facts.repository.as_ref()?.common)
             && caller.program() == "git"
         {
@@ -283,7 +284,7 @@ impl CommandJudge {
             return Some(String::new());
         }
         // In an ordinary user's namespace root's files seem to be nobody's, and ssh refuses to include those.
-        let is_ssh_setting = path.iter().any(|part| part == "ssh_config.d" || part == "crypto-policies");
+        let is_ssh_setting = path.names().any(|part| part == "ssh_config.d" || part == "crypto-policies");
         if is_ssh_setting && self.facts.level == FenceLevel::Full && self.is_plainly_readable(path) {
             let metadata = path.metadata().ok()?;
             let is_public = metadata.uid() == 0 && metadata.mode() & 0o026 == 0o004;

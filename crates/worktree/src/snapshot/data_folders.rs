@@ -11,6 +11,7 @@ use std::sync::{Arc, Weak};
 
 use lanyard_host::generated::{is_build_product, is_generated_folder};
 use lanyard_host::log::OrLog;
+use lanyard_protocol::path::{PathExt, PathMap};
 use lanyard_store::snapshots::{BaselineEntry, Change, Content, NotKept};
 use parking_lot::Mutex;
 
@@ -25,7 +26,7 @@ const MOST_MOVED_NAMES: usize = 20_000;
 
 /// The outermost folders. The watcher asks about every change, so these have a lock of their own.
 #[derive(Clone, Default)]
-pub(crate) struct DataFolders(Arc<Mutex<BTreeSet<PathBuf>>>);
+pub(crate) struct DataFolders(Arc<Mutex<PathMap<()>>>);
 
 /// What is known of the files in data folders while commands run.
 #[derive(Default)]
@@ -51,20 +52,20 @@ pub(crate) struct Keeper {
 
 impl DataFolders {
     pub(super) fn add(&self, folder: PathBuf) {
-        self.0.lock().insert(folder);
+        self.0.lock().insert(folder, ());
     }
 
     pub(super) fn all(&self) -> Vec<PathBuf> {
-        self.0.lock().iter().cloned().collect()
+        self.0.lock().keys().cloned().collect()
     }
 
     pub(crate) fn below(&self, path: &Path) -> Vec<PathBuf> {
-        self.0.lock().iter().filter(|folder| folder.starts_with(path) && *folder != path).cloned().collect()
+        self.0.lock().below(path).map(|(folder, ())| folder.clone()).collect()
     }
 
     /// The data folder that `path` is, or is in.
     pub(crate) fn around(&self, path: &Path) -> Option<PathBuf> {
-        nearest_above(&self.0.lock(), path).cloned()
+        self.0.lock().deepest(path).map(|(folder, ())| folder.to_owned())
     }
 }
 
@@ -110,7 +111,7 @@ impl Snapshots {
         let Some(top) = self.data_folders.around(path).filter(|top| top != path) else { return };
         let path = self.closed_folder_around(&top, path).unwrap_or(path);
         if !self.data_files.known.contains_key(path) {
-            let is_new = path.ancestors().skip(1).any(|above| self.data_files.listed.contains(above));
+            let is_new = path.upward().skip(1).any(|above| self.data_files.listed.contains(above));
             let found = Stamp::at(path).filter(|_| !is_new).map(|stamp| self.copy_data_file(path, &stamp));
             self.set_known(path.to_owned(), found);
         }
@@ -175,7 +176,7 @@ impl Snapshots {
 
     /// Stops following the folders that are gone, or that the index has opened. What is followed is not outdated.
     pub(super) fn review_data_folders(&mut self, index: &Index, saved: Option<&mut Saved>) {
-        self.data_folders.0.lock().retain(|folder| index.entry(folder).is_some_and(|entry| entry.closed));
+        self.data_folders.0.lock().retain(|folder, ()| index.entry(folder).is_some_and(|entry| entry.closed));
         if let Some(saved) = saved {
             saved.retain(|path, _| !self.data_files.known.contains_key(path));
         }
@@ -199,7 +200,7 @@ impl Snapshots {
 
     /// The outermost build folder or repository between `top` and `path`.
     fn closed_folder_around<'a>(&mut self, top: &Path, path: &'a Path) -> Option<&'a Path> {
-        let between: Vec<&Path> = path.ancestors().skip(1).take_while(|above| *above != top && path != top).collect();
+        let between: Vec<&Path> = path.upward().skip(1).take_while(|above| *above != top && path != top).collect();
         between.into_iter().rev().find(|folder| self.is_closed(folder))
     }
 
@@ -255,12 +256,6 @@ impl Snapshots {
         }
         self.data_files.known.insert(path, entry);
     }
-}
-
-/// The one of `folders` that `path` is, or is in. None of them may be in another.
-pub(super) fn nearest_above<'a>(folders: &'a BTreeSet<PathBuf>, path: &Path) -> Option<&'a PathBuf> {
-    use std::ops::Bound::{Included, Unbounded};
-    folders.range::<Path, _>((Unbounded, Included(path))).next_back().filter(|folder| path.starts_with(folder))
 }
 
 fn is_copied(entry: Option<BaselineEntry>) -> bool {

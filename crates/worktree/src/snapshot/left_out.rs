@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use lanyard_host::generated::{is_build_product, is_tool_cache};
+use lanyard_protocol::path::{PathExt, PathMap};
 use lanyard_store::snapshots::{Cause, Record};
 
-use super::data_folders::nearest_above;
 use super::{Running, Snapshots};
 use crate::index::Index;
 use crate::shown;
@@ -19,9 +19,9 @@ const MOST_PRODUCTS: usize = 3;
 impl Snapshots {
     /// Call when `running` has ended and its changes have been taken in.
     pub(super) fn record_left_out(&mut self, index: &Index, running: &Running) {
-        let (mut folders, mut products) = (BTreeSet::new(), BTreeSet::new());
+        let (mut folders, mut products) = (PathMap::default(), BTreeSet::new());
         let mut look_at = |path: &Path, is_moved: bool| {
-            if nearest_above(&folders, path).is_some() || !path.starts_with(&self.root) {
+            if folders.deepest(path).is_some() || !path.is_in(&self.root) {
                 return;
             }
             let Some((nearest, entry)) = path.ancestors().find_map(|above| Some((above, index.entry(above)?))) else {
@@ -32,8 +32,10 @@ impl Snapshots {
                 None if entry.closed => (nearest != path || is_moved).then_some(nearest),
                 None => (nearest == path && entry.ignored && is_build_product(path)).then_some(path),
             };
-            if let Some(left_out) = left_out {
-                if is_build_product(left_out) { &mut products } else { &mut folders }.insert(left_out.to_owned());
+            match left_out {
+                Some(file) if is_build_product(file) => _ = products.insert(file.to_owned()),
+                Some(folder) => folders.insert(folder.to_owned(), ()),
+                None => {}
             }
         };
         let witness = running.witness.get().filter(|witness| witness.is_complete());
@@ -43,13 +45,15 @@ impl Snapshots {
         }
 
         // Git's history has notes of its own.
-        folders.retain(|folder| !is_tool_cache(folder) && (!folder.ends_with(".git") || index.entry(folder).is_none()));
+        folders.retain(|folder, ()| {
+            !is_tool_cache(folder) && (!folder.ends_with(".git") || index.entry(folder).is_none())
+        });
         if products.len() > MOST_PRODUCTS {
             products =
                 products.iter().filter_map(|file| Some(Path::new("*").with_extension(file.extension()?))).collect();
         }
         let mut notes: Vec<String> =
-            folders.iter().chain(&products).map(|path| format!("{LEAD}{}", shown(&self.root, path))).collect();
+            folders.keys().chain(&products).map(|path| format!("{LEAD}{}", shown(&self.root, path))).collect();
         let unseen = self.data_folders.all();
         if witness.is_none() && !unseen.is_empty() {
             let unseen = self.name(&unseen);

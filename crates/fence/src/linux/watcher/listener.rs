@@ -1,6 +1,6 @@
 //! The kernel's end of the watcher: seccomp's user notifications.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
@@ -36,15 +36,16 @@ pub struct Listener {
     notices_the_end: bool,
     /// Calls that were taken in during [`Self::pause`].
     queue: RefCell<VecDeque<seccomp_notif>>,
+    /// The thread that was answered last, and the processor that it went on with.
+    last: Cell<(u32, usize)>,
 }
 
 impl Listener {
     pub fn new(descriptor: OwnedFd) -> Self {
-        // SAFETY: this request takes a number. Kernels before 6.6 refuse it, and are merely slower.
-        unsafe { libc::ioctl(descriptor.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
+        set_flags(&descriptor, SYNC_WAKE_UP);
         // That version of Landlock came with Linux 6.12.
         let notices_the_end = landlock::version() >= Support::LANDLOCK_SCOPES;
-        Self { descriptor, notices_the_end, queue: RefCell::default() }
+        Self { descriptor, notices_the_end, queue: RefCell::default(), last: Cell::default() }
     }
 
     /// Waits for the next call. Returns nothing once every process of the command has gone.
@@ -73,7 +74,22 @@ impl Listener {
         unsafe { libc::ioctl(self.descriptor.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &id) == 0 }
     }
 
-    pub fn reply(&self, id: u64, reply: Reply) {
+    pub fn reply(&self, call: &seccomp_notif, reply: Reply) {
+        // A call that came while the watcher was busy did not bring it to the caller's processor. The direct switch
+        // back would then move the caller in with the one before, and a parallel build would leave a processor idle.
+        // Threads of one process that take turns at files are better off together.
+        let processor = rustix::thread::sched_getcpu();
+        let (last_caller, last_processor) = self.last.replace((call.pid, processor));
+        if last_caller != call.pid && last_processor == processor && are_separate_processes(last_caller, call.pid) {
+            set_flags(&self.descriptor, 0);
+            self.send(call.id, reply);
+            set_flags(&self.descriptor, SYNC_WAKE_UP);
+        } else {
+            self.send(call.id, reply);
+        }
+    }
+
+    fn send(&self, id: u64, reply: Reply) {
         let (error, flags) = match reply {
             Reply::Continue => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
             Reply::Done => (0, 0),
@@ -126,4 +142,16 @@ impl Listener {
         let result = unsafe { libc::ioctl(self.descriptor.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) };
         (result == 0).then_some(call)
     }
+}
+
+fn set_flags(listener: &OwnedFd, flags: libc::c_ulong) {
+    // SAFETY: this request takes a number. Kernels before 6.6 refuse it, and are merely slower.
+    unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, flags) };
+}
+
+/// False too if either thread has gone, or if the kernel will not say.
+fn are_separate_processes(first: u32, second: u32) -> bool {
+    const COMPARE_MEMORY: libc::c_int = 1;
+    // SAFETY: this comparison takes only numbers.
+    unsafe { libc::syscall(libc::SYS_kcmp, first, second, COMPARE_MEMORY, 0usize, 0usize) > 0 }
 }

@@ -37,7 +37,7 @@ pub fn watch(mailbox: UnixStream, bounds: Bounds, level: FenceLevel, judge: Box<
     let mut watcher = Watcher { walls: Walls::new(bounds, level), judge, root: None };
     while let Some(notification) = listener.next() {
         if let Some(reply) = watcher.answer(&listener, &mailbox, &notification) {
-            listener.reply(notification.id, reply);
+            listener.reply(&notification, reply);
         }
     }
 }

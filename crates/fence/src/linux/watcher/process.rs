@@ -1,6 +1,6 @@
 //! Looking into the process that made a call: its memory, its descriptors, and what `/proc` says of it.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::{CStr, OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::SocketAddr;
@@ -63,7 +63,7 @@ impl Process<'_> {
         for size in [FIRST_READ, libc::PATH_MAX as usize] {
             let mut bytes = vec![0; size];
             let copied = self.read_some(address, &mut bytes)?;
-            if let Some(end) = bytes[..copied].iter().position(|byte| *byte == 0) {
+            if let Some(end) = CStr::from_bytes_until_nul(&bytes[..copied]).ok().map(CStr::count_bytes) {
                 bytes.truncate(end);
                 return Ok(OsString::from_vec(bytes));
             }

@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Component, Path, PathBuf};
 
+use lanyard_protocol::path::is_spelt_plainly;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::{Errno, Result};
 
@@ -39,6 +40,9 @@ pub fn resolve(root: &OwnedFd, process: &Process<'_>, path: &Path, last: LastLin
         Err(Errno::LOOP | Errno::AGAIN) => return follow_links(root, process, path, last),
         Err(error) => return Err(error),
     };
+    if is_spelt_plainly(path) {
+        return Ok(Some(Place { path: path.to_owned(), kind }));
+    }
     let mut plain = PathBuf::new();
     for part in path.components() {
         if part == Component::ParentDir {
@@ -68,6 +72,9 @@ fn follow_links(root: &OwnedFd, process: &Process<'_>, path: &Path, last: LastLi
     while let Some(name) = ahead.pop() {
         if name == ".." {
             reached.pop();
+            continue;
+        }
+        if name == "." {
             continue;
         }
         reached.push(name);

@@ -1,8 +1,9 @@
 //! The watcher's picture of the sandbox: what the bounds allow, and what of that the kernel would refuse anyway.
 
-use std::path::{Component, Path};
+use std::path::Path;
 
 use lanyard_protocol::FenceLevel;
+use lanyard_protocol::path::{PathExt, is_spelt_plainly};
 use rustix::fs::FileType;
 use rustix::io::Errno;
 
@@ -30,8 +31,7 @@ impl Walls {
 
     /// Whether a name can be read without being resolved or judged.
     pub fn is_plain_system_file(&self, spelt: &Path) -> bool {
-        self.system.iter().any(|folder| spelt.starts_with(folder))
-            && spelt.components().all(|part| part != Component::ParentDir)
+        is_spelt_plainly(spelt) && self.system.iter().any(|folder| spelt.is_in(folder))
     }
 
     /// A mask hides from the watcher too what is really there, so this looks at the machine's own files.
@@ -120,7 +120,7 @@ impl Walls {
     /// what was open there is open no longer, even if the name comes back.
     pub fn forget(&mut self, path: &Path) {
         if self.bounds.paths.contains_key(path) || self.bounds.below(path).next().is_some() {
-            self.bounds.paths.retain(|entry, mode| *mode != Mode::Write || !entry.starts_with(path));
+            self.bounds.paths.retain(|entry, mode| *mode != Mode::Write || !entry.is_in(path));
         }
     }
 
@@ -133,12 +133,12 @@ impl Walls {
             Mode::Write => true,
             Mode::Overlay(_) | Mode::Copy(_) => self.level == FenceLevel::Full,
             // Git saves its copy of the config by way of a lock file beside it.
-            _ => self.level == FenceLevel::Full && path.starts_with(crate::linux::devices::COPIES),
+            _ => self.level == FenceLevel::Full && path.is_in(crate::linux::devices::COPIES),
         }
     }
 
     fn can_change_name(&self, path: &Path) -> bool {
-        self.is_writable(path) && path.parent().is_some_and(|folder| self.is_writable(folder))
+        self.is_writable(path) && path.upward().nth(1).is_some_and(|folder| self.is_writable(folder))
     }
 
     fn has_wall_below(&self, path: &Path) -> bool {
@@ -148,7 +148,9 @@ impl Walls {
     /// The outermost folder of the writable stretch that `path` lies in.
     fn writable_top(&self, path: &Path) -> Option<&Path> {
         let writable = |path: &Path| self.bounds.entry(path).filter(|(_, mode)| **mode == Mode::Write);
-        std::iter::successors(writable(path), |(entry, _)| writable(entry.parent()?)).last().map(|(entry, _)| entry)
+        std::iter::successors(writable(path), |(entry, _)| writable(entry.upward().nth(1)?))
+            .last()
+            .map(|(entry, _)| entry)
     }
 
     /// Landlock's rights only add up. So a writable folder with a wall somewhere in it has no rights of its
@@ -157,7 +159,7 @@ impl Walls {
         let has_wall = |folder: &Path| self.bounds.below(folder).any(|(_, mode)| is_wall(mode));
         let is_whole_entry = |folder: &Path| self.bounds.paths.contains_key(folder) && !has_wall(folder);
         self.writable_top(path).is_some_and(|top| {
-            has_wall(top) && !path.ancestors().skip(1).take_while(|above| *above != top).any(is_whole_entry)
+            has_wall(top) && !path.upward().skip(1).take_while(|above| *above != top).any(is_whole_entry)
         })
     }
 }
