@@ -11,6 +11,7 @@
 use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 pub use rustix::io::Errno;
 
@@ -65,8 +66,8 @@ pub enum Action {
     /// Makes an IP socket.
     UseNetwork,
     Connect(Address),
-    /// Starts to accept connections.
-    Serve(Server),
+    /// Starts to accept connections on the socket with this inode number.
+    Serve(u64),
     /// Mounts a file system, as a sandbox inside this one would.
     Mount,
 }
@@ -87,12 +88,12 @@ pub enum Address {
 }
 
 /// What tells one server on this machine from another.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Server {
     /// The inode number of a listening socket.
     Socket(u64),
-    Unix(PathBuf),
-    Abstract(Vec<u8>),
+    /// The file of a Unix socket. Not every file system keeps the time at which a file was made.
+    File { path: PathBuf, made: Option<SystemTime> },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -119,8 +120,8 @@ pub trait Caller {
 
     fn directory(&self) -> Option<PathBuf>;
 
-    /// The server on this machine that a TCP connection to `address` would reach, if there is one.
-    fn server_at(&self, address: SocketAddr) -> Option<Server>;
+    /// For [`Action::Connect`]: every server on this machine that the connection could reach.
+    fn servers_at(&self, address: &Address) -> Vec<Server>;
 
     /// Takes the mask off a [`crate::Mode::Hidden`] path for the rest of the command, if it has one. A widened
     /// read works without that, but `stat` would go on describing the mask.

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
-use lanyard_fence::{Action, Attempt, Bounds, Created, Errno, Fence, Judge, Mode, Program, Ruling};
+use lanyard_fence::{Action, Address, Attempt, Bounds, Created, Errno, Fence, Judge, Mode, Program, Ruling};
 use tokio::io::AsyncReadExt;
 
 lanyard_fence::helper_in_tests!();
@@ -37,12 +37,21 @@ impl Scene {
     }
 
     async fn run(&self, line: &str, judge: impl FnMut(&Attempt<'_>) -> Ruling + Send + 'static) -> String {
+        self.run_within(Bounds::default(), line, judge).await
+    }
+
+    async fn run_within(
+        &self,
+        bounds: Bounds,
+        line: &str,
+        judge: impl FnMut(&Attempt<'_>) -> Ruling + Send + 'static,
+    ) -> String {
         let modes = [("open", Mode::Write), ("open/hidden", Mode::Hidden), ("closed", Mode::Closed)];
         let paths = modes.map(|(name, mode)| (self.root.join(name), mode)).into();
         let fence = Fence::default();
         assert!(fence.start().unwrap().watcher, "these tests need a kernel with seccomp's user notifications");
         let mut program = Program::new(["sh", "-c", line], &self.root);
-        let bounds = Bounds { paths, ..Bounds::default() };
+        let bounds = Bounds { paths, ..bounds };
         let mut child = fence.spawn_watched(program.output_only(), &bounds, Box::new(Scripted(judge))).await.unwrap();
         let mut text = String::new();
         child.stdout.take().unwrap().read_to_string(&mut text).await.unwrap();
@@ -133,4 +142,25 @@ async fn a_refusal_fails_the_call_and_knows_who_made_it() {
     };
     assert_eq!(Scene::new().run("cat plain/file", judge).await, "cat: plain/file: Operation not permitted\n");
     assert_eq!(seen.try_iter().collect::<Vec<_>>(), ["paused", "cat \"plain/file\""]);
+}
+
+#[tokio::test]
+async fn where_servers_are_guarded_a_connection_goes_to_the_socket_that_was_judged() {
+    let scene = Scene::new();
+    let listen = |name: &str| {
+        let listener = std::os::unix::net::UnixListener::bind(scene.root.join(name)).unwrap();
+        listener.set_nonblocking(true).unwrap();
+        listener
+    };
+    let (judged, other) = (listen("plain/judged"), listen("plain/other"));
+    let root = scene.root.clone();
+    let judge = move |attempt: &Attempt<'_>| {
+        if matches!(attempt.action, Action::Connect(Address::Unix(path)) if path.ends_with("judged")) {
+            fs::rename(root.join("plain/other"), root.join("plain/judged")).unwrap();
+        }
+        Ruling::Proceed
+    };
+    let line = "python3 -c 'from socket import *; socket(AF_UNIX).connect(\"plain/judged\")'";
+    assert_eq!(scene.run_within(Bounds { local_servers: false, ..Bounds::default() }, line, judge).await, "");
+    assert!(judged.accept().is_ok() && other.accept().is_err());
 }

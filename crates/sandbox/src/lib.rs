@@ -27,7 +27,7 @@ use std::sync::{Arc, Once, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use lanyard_config::Config;
-use lanyard_fence::{Child, Fence, Program, Scratch, Server};
+use lanyard_fence::{Child, Fence, Program, Scratch};
 use lanyard_host::log::OrLog;
 use lanyard_host::stamp::Stamp;
 use lanyard_host::{Git, Secrets, blocking};
@@ -82,8 +82,8 @@ struct Memory {
     authored: BTreeMap<PathBuf, Stamp>,
     /// The folders that commands have made in `~/.cache`.
     new_caches: BTreeSet<PathBuf>,
-    /// The servers that commands have started, each with the fingerprint of the rules that it runs under.
-    servers: HashSet<(u64, Server)>,
+    /// The servers that commands have started, by the fingerprint of the rules that they run under.
+    servers: HashMap<u64, watch::servers::OwnServers>,
     /// A `core.hooksPath` that nobody agreed to save. It holds inside the fence, so that commits run their hooks.
     unsaved_hooks_path: Option<String>,
     /// What denied files have held in git's history, by the list of those files.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use lanyard_fence::{Action, Attempt, Caller, Created, Errno, Mode, Ruling, Server};
+use lanyard_fence::{Action, Attempt, Caller, Created, Errno, Mode, Ruling};
 use lanyard_host::log::OrLog;
 use lanyard_policy::{Access, Operation, PlaceKind};
 use lanyard_protocol::path::PathExt;
@@ -91,7 +91,7 @@ impl CommandJudge {
             {
                 super::moves::unshare(path).or_log("give a linked dependency a file of its own");
             }
-            Action::Create { path, kind: Created::Socket } => drop(self.serve(Server::Unix(path.clone()))),
+            Action::Create { path, kind: Created::Socket } => self.own_servers(|own| own.add_file(path)),
             Action::Create { path, kind: Created::File } if self.is_secret(path) => {
                 self.observed.lock().authored.insert(path.clone());
             }

@@ -11,6 +11,7 @@ mod hook_tools;
 mod moves;
 mod network;
 mod reads;
+pub mod servers;
 pub mod stops;
 pub mod values;
 
@@ -136,7 +137,10 @@ impl Judge for CommandJudge {
             Action::TestWritable(path) => return self.test_writable(path, attempt),
             Action::UseNetwork => return self.use_network(attempt),
             Action::Connect(address) => return self.connect(address, attempt),
-            Action::Serve(server) => return self.serve(server.clone()),
+            Action::Serve(inode) => {
+                self.own_servers(|own| own.add_socket(*inode));
+                return Ruling::Proceed;
+            }
             Action::Mount => {
                 let text = || {
                     "Nothing can be mounted in the sandbox, so a sandbox inside it may fail. If that is needed, \

@@ -12,6 +12,7 @@ use lanyard_protocol::{Action, Effect, FenceLevel};
 
 use super::CommandJudge;
 use super::asker::{Asker, Question};
+use super::servers::OwnServers;
 use super::stops::Weight;
 use crate::facts::machine::Reason;
 use crate::rights::Rights;
@@ -63,7 +64,7 @@ impl CommandJudge {
         match address {
             Address::Ip(address) => self.connect_by_ip(*address, attempt),
             Address::Unix(path) => self.connect_to_socket(path, attempt),
-            Address::Abstract(name) if self.is_own(&Server::Abstract(name.clone())) => Ruling::Widen,
+            Address::Abstract(_) if self.are_own(&attempt.caller.servers_at(address)) => Ruling::Widen,
             Address::Abstract(name) => {
                 let shown = format!("@{}", String::from_utf8_lossy(name).escape_debug());
                 let text = || {
@@ -79,13 +80,13 @@ impl CommandJudge {
     }
 
     /// Commands under the same rules may use each other's servers.
-    pub(super) fn serve(&mut self, server: Server) -> Ruling {
-        self.shell.memory.lock().servers.insert((self.asker.rights.policy.fingerprint(), server));
-        Ruling::Proceed
+    pub(super) fn own_servers<T>(&self, with: impl FnOnce(&mut OwnServers) -> T) -> T {
+        with(self.shell.memory.lock().servers.entry(self.asker.rights.policy.fingerprint()).or_default())
     }
 
-    fn is_own(&self, server: &Server) -> bool {
-        self.shell.memory.lock().servers.contains(&(self.asker.rights.policy.fingerprint(), server.clone()))
+    /// Several servers can answer to one address, and then the kernel chooses among them.
+    fn are_own(&self, servers: &[Server]) -> bool {
+        !servers.is_empty() && self.own_servers(|own| servers.iter().all(|server| own.contains(server)))
     }
 
     fn connect_by_ip(&mut self, address: SocketAddr, attempt: &Attempt<'_>) -> Ruling {
@@ -96,8 +97,8 @@ impl CommandJudge {
         if is_proxy || (self.network() == Network::Open && !self.is_read_only) {
             return Ruling::Proceed;
         }
-        match attempt.caller.server_at(address) {
-            None if self.network() != Network::Open => {
+        match &attempt.caller.servers_at(&Address::Ip(address))[..] {
+            [] if self.network() != Network::Open => {
                 let text = || {
                     format!(
                         "The sandbox has a loopback interface of its own, so the user's servers are out of reach: {}",
@@ -107,7 +108,9 @@ impl CommandJudge {
                 self.asker.mention(Weight::Hint, "loopback", &address.to_string(), text);
                 Ruling::Proceed
             }
-            Some(server) if self.is_read_only && !self.is_own(&server) && !is_way_to_the_network(address.port()) => {
+            servers @ [_, ..]
+                if self.is_read_only && !self.are_own(servers) && !is_way_to_the_network(address.port()) =>
+            {
                 let address = format!("localhost:{}", address.port());
                 let question = Question::new(attempt.caller.program(), Operation::LocalServer { address });
                 self.ask(question, attempt.caller).err().unwrap_or(Ruling::Proceed)
@@ -130,13 +133,12 @@ impl CommandJudge {
             }
             (Some(reason), _) => return self.refuse_fixed("connect to", path, reason, caller),
         };
-        let is_free = self.plan.bounds.local_servers
-            || SYSTEM_SOCKETS.iter().any(|folder| path.starts_with(folder))
-            || self.is_own(&Server::Unix(path.to_owned()));
+        let is_own = self.are_own(&caller.servers_at(&Address::Unix(path.to_owned())));
+        let is_free = self.plan.bounds.local_servers || SYSTEM_SOCKETS.iter().any(|folder| path.starts_with(folder));
         let mut questions = Vec::new();
         if let Some(store) = store.filter(|store| !self.asker.answers().has_store(store)) {
             questions.push(Question::about_store(caller.program(), store, &self.asker.rights.line));
-        } else if store.is_none() && !self.is_own(&Server::Unix(path.to_owned())) {
+        } else if store.is_none() && !is_own {
             if !attempt.is_within_bounds {
                 questions
                     .push(Question::new(caller.program(), Operation::Read { path: path.to_owned(), tracked: true }));

@@ -175,7 +175,7 @@ impl CommandJudge {
                 let sources = named.split_last().map_or(&[][..], |(_, sources)| sources);
                 let hidden = sources
                     .iter()
-                    .find(|path| self.facts.secrets.contains(*path) && self.plan.hidden.contains_key(*path));
+                    .find(|path| self.facts.secrets.contains(*path) && self.plan.hidden.contains_key(path));
                 if let Some(path) = hidden {
                     let name = program.file_name().unwrap_or_default().to_string_lossy();
                     let question = Question::new(name, Operation::Read { path: path.clone(), tracked: false });

@@ -1,22 +1,18 @@
 //! What a system call would do, given the files that are there now.
 
-use std::ffi::OsStr;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{FileType, OFlags};
+use rustix::fs::{FileType, Mode, OFlags};
 use rustix::io::{Errno, Result};
 
 use super::calls::{Attribute, Call, Name};
+use super::connect::{Destination, RawAddress};
+use super::perform::locate;
 use super::process::Process;
-use super::resolve::{LastLink, Place, names_a_file, resolve};
+use super::resolve::{LastLink, Place, names_a_file, open_in, resolve};
 use super::walls::Walls;
-use crate::{Action, Address, Created, Server};
-
-/// Room for the longest address, that of a Unix socket.
-const LONGEST_ADDRESS: usize = size_of::<libc::sockaddr_un>();
+use crate::{Action, Address, Created};
 
 pub struct Interpreter<'a> {
     /// The top of the file system as the command sees it.
@@ -76,26 +72,14 @@ impl Interpreter<'_> {
             }
             Call::Access { name, .. } => Ok(self.existing(name, LastLink::Follow)?.map(Action::TestWritable)),
             Call::Socket => Ok(Some(Action::UseNetwork)),
-            Call::Connect { address, length, .. } => match self.address(address, length)? {
-                Some(Address::Unix(path)) => {
-                    let found = self.find(libc::AT_FDCWD, &path, LastLink::Follow)?;
-                    let socket = found.filter(|place| place.kind.is_some());
-                    Ok(socket.map(|place| Action::Connect(Address::Unix(place.path))))
-                }
-                other => Ok(other.map(Action::Connect)),
-            },
-            Call::Bind { address, length, .. } => match self.address(address, length)? {
+            Call::Connect { address, length, .. } => self.connect(RawAddress::read(self.process, address, length)?),
+            Call::Bind { socket, address, length } => match RawAddress::read(self.process, address, length)?.parse() {
                 Some(Address::Unix(path)) => create(self.find(libc::AT_FDCWD, &path, LastLink::Keep)?, Created::Socket)
                     .map_err(|_| Errno::ADDRINUSE),
-                Some(Address::Abstract(name)) => Ok(Some(Action::Serve(Server::Abstract(name)))),
+                Some(Address::Abstract(_)) => self.serve(socket),
                 _ => Ok(None),
             },
-            Call::Listen { socket } => {
-                let link = self.process.path_of(socket)?;
-                let inode =
-                    link.to_str().and_then(|link| link.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok());
-                Ok(inode.map(|inode| Action::Serve(Server::Socket(inode))))
-            }
+            Call::Listen { socket } => self.serve(socket),
             Call::Mount => Ok(Some(Action::Mount)),
         }
     }
@@ -126,6 +110,31 @@ impl Interpreter<'_> {
             Some(FileType::RegularFile | FileType::Fifo) if !writes => Some(Action::Read(path)),
             _ => None,
         })
+    }
+
+    fn connect(&self, raw: RawAddress) -> Result<Option<Action>> {
+        let Some(Address::Unix(spelt)) = raw.parse() else {
+            let action = raw.parse().map(Action::Connect);
+            self.process.destination.get_or_init(|| Destination::Address(raw));
+            return Ok(action);
+        };
+        let Some(Place { path, kind }) = self.find(libc::AT_FDCWD, &spelt, LastLink::Follow)? else { return Ok(None) };
+        kind.ok_or_else(|| self.walls.why_absent(&path))?;
+        let action = Action::Connect(Address::Unix(path.clone()));
+        // A socket that was made under an overlay is only in the command's view, and one behind a mask only outside it.
+        let file = if self.walls.allow(&action) {
+            open_in(self.root, &path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?
+        } else {
+            locate(&path)?
+        };
+        self.process.destination.get_or_init(|| Destination::File(file));
+        Ok(Some(action))
+    }
+
+    fn serve(&self, socket: i32) -> Result<Option<Action>> {
+        let link = self.process.path_of(socket)?;
+        let inode = link.to_str().and_then(|link| link.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok());
+        Ok(inode.map(Action::Serve))
     }
 
     fn existing(&self, name: Name, last: LastLink) -> Result<Option<PathBuf>> {
@@ -161,62 +170,11 @@ impl Interpreter<'_> {
         };
         Ok(found.map(|place| self.walls.look_behind_masks(place)))
     }
-
-    fn address(&self, address: u64, length: u32) -> Result<Option<Address>> {
-        let mut buffer = [0; LONGEST_ADDRESS];
-        let bytes = &mut buffer[..LONGEST_ADDRESS.min(length as usize)];
-        self.process.read(address, bytes)?;
-        Ok(parse_address(bytes))
-    }
 }
 
 fn create(place: Option<Place>, kind: Created) -> Result<Option<Action>> {
     match place {
         Some(Place { kind: Some(_), .. }) => Err(Errno::EXIST),
         place => Ok(place.map(|place| Action::Create { path: place.path, kind })),
-    }
-}
-
-/// Reads a `struct sockaddr`.
-fn parse_address(bytes: &[u8]) -> Option<Address> {
-    let (family, rest) = bytes.split_first_chunk()?;
-    let port = || rest.first_chunk().map(|port| u16::from_be_bytes(*port));
-    match i32::from(u16::from_ne_bytes(*family)) {
-        libc::AF_INET => {
-            let ip = Ipv4Addr::from(*rest.get(2..)?.first_chunk::<4>()?);
-            Some(Address::Ip(SocketAddr::from((ip, port()?))))
-        }
-        libc::AF_INET6 => {
-            let ip = Ipv6Addr::from(*rest.get(6..)?.first_chunk::<16>()?);
-            Some(Address::Ip(SocketAddr::new(ip.to_canonical(), port()?)))
-        }
-        libc::AF_UNIX => match rest.split_first()? {
-            (0, name) => Some(Address::Abstract(name.to_vec())),
-            _ => Some(Address::Unix(OsStr::from_bytes(rest.split(|byte| *byte == 0).next()?).into())),
-        },
-        _ => None,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn socket_addresses_are_read_as_the_kernel_reads_them() {
-        let ip = |text: &str| Some(Address::Ip(text.parse().unwrap()));
-        let mapped = [&[0, 80][..], &[0; 14], &[0xff, 0xff, 127, 0, 0, 1]].concat();
-        let cases: [(i32, &[u8], Option<Address>); 7] = [
-            (libc::AF_INET, &[0x18, 0xeb, 127, 0, 0, 1], ip("127.0.0.1:6379")),
-            (libc::AF_INET, &[0x18, 0xeb, 127], None),
-            (libc::AF_INET6, &mapped, ip("127.0.0.1:80")),
-            (libc::AF_UNIX, b"/run/a\0junk", Some(Address::Unix("/run/a".into()))),
-            (libc::AF_UNIX, b"\0a\0", Some(Address::Abstract(b"a\0".into()))),
-            (libc::AF_UNIX, b"", None),
-            (libc::AF_NETLINK, &[0; 10], None),
-        ];
-        for (family, rest, expected) in cases {
-            assert_eq!(parse_address(&[&(family as u16).to_ne_bytes(), rest].concat()), expected, "{rest:?}");
-        }
     }
 }

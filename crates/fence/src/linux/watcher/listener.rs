@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
 
 use libc::seccomp_notif;
 use rustix::event::{PollFd, PollFlags, poll};
@@ -31,7 +32,8 @@ pub enum Reply {
 }
 
 pub struct Listener {
-    descriptor: OwnedFd,
+    descriptor: Arc<OwnedFd>,
+    pub replier: Replier,
     /// Before Linux 6.11, waiting for a call would go on for ever once the command had gone, so a poll comes first.
     notices_the_end: bool,
     /// Calls that were taken in during [`Self::pause`].
@@ -45,7 +47,14 @@ impl Listener {
         set_flags(&descriptor, SYNC_WAKE_UP);
         // That version of Landlock came with Linux 6.12.
         let notices_the_end = landlock::version() >= Support::LANDLOCK_SCOPES;
-        Self { descriptor, notices_the_end, queue: RefCell::default(), last: Cell::default() }
+        let descriptor = Arc::new(descriptor);
+        Self {
+            replier: Replier(descriptor.clone()),
+            descriptor,
+            notices_the_end,
+            queue: RefCell::default(),
+            last: Cell::default(),
+        }
     }
 
     /// Waits for the next call. Returns nothing once every process of the command has gone.
@@ -82,39 +91,11 @@ impl Listener {
         let (last_caller, last_processor) = self.last.replace((call.pid, processor));
         if last_caller != call.pid && last_processor == processor && are_separate_processes(last_caller, call.pid) {
             set_flags(&self.descriptor, 0);
-            self.send(call.id, reply);
+            self.replier.send(call.id, reply);
             set_flags(&self.descriptor, SYNC_WAKE_UP);
         } else {
-            self.send(call.id, reply);
+            self.replier.send(call.id, reply);
         }
-    }
-
-    fn send(&self, id: u64, reply: Reply) {
-        let (error, flags) = match reply {
-            Reply::Continue => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
-            Reply::Done => (0, 0),
-            Reply::Fail(error) => (-error.raw_os_error(), 0),
-            Reply::File { file, close_on_exec } => match self.hand_over(id, &file, close_on_exec) {
-                Ok(()) => return,
-                Err(error) => (-error.raw_os_error().unwrap_or(libc::EMFILE), 0),
-            },
-        };
-        let response = libc::seccomp_notif_resp { id, val: 0, error, flags };
-        // SAFETY: this request reads the response. It fails only if the caller was killed, and then nothing is owed.
-        unsafe { libc::ioctl(self.descriptor.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &response) };
-    }
-
-    fn hand_over(&self, id: u64, file: &OwnedFd, close_on_exec: bool) -> io::Result<()> {
-        let request = libc::seccomp_notif_addfd {
-            id,
-            flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
-            srcfd: file.as_raw_fd() as u32,
-            newfd: 0,
-            newfd_flags: if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
-        };
-        // SAFETY: this request reads `request`, whose descriptor is open.
-        let result = unsafe { libc::ioctl(self.descriptor.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request) };
-        crate::linux::checked(result).map(drop)
     }
 
     /// Returns nothing when no caller is left, or when `until` becomes readable.
@@ -141,6 +122,40 @@ impl Listener {
         // SAFETY: this request fills `call`.
         let result = unsafe { libc::ioctl(self.descriptor.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) };
         (result == 0).then_some(call)
+    }
+}
+
+/// Answers calls, from any thread.
+#[derive(Clone)]
+pub struct Replier(Arc<OwnedFd>);
+
+impl Replier {
+    pub fn send(&self, id: u64, reply: Reply) {
+        let (error, flags) = match reply {
+            Reply::Continue => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+            Reply::Done => (0, 0),
+            Reply::Fail(error) => (-error.raw_os_error(), 0),
+            Reply::File { file, close_on_exec } => match self.hand_over(id, &file, close_on_exec) {
+                Ok(()) => return,
+                Err(error) => (-error.raw_os_error().unwrap_or(libc::EMFILE), 0),
+            },
+        };
+        let response = libc::seccomp_notif_resp { id, val: 0, error, flags };
+        // SAFETY: this request reads the response. It fails only if the caller was killed, and then nothing is owed.
+        unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &response) };
+    }
+
+    fn hand_over(&self, id: u64, file: &OwnedFd, close_on_exec: bool) -> io::Result<()> {
+        let request = libc::seccomp_notif_addfd {
+            id,
+            flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+            srcfd: file.as_raw_fd() as u32,
+            newfd: 0,
+            newfd_flags: if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
+        };
+        // SAFETY: this request reads `request`, whose descriptor is open.
+        let result = unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request) };
+        crate::linux::checked(result).map(drop)
     }
 }
 

@@ -4,13 +4,16 @@
 //! judge rules on that, and either the kernel carries it out inside the sandbox or [`perform`] does outside.
 
 pub mod calls;
+mod connect;
 mod interpret;
 mod listener;
 mod perform;
 mod process;
 mod resolve;
+mod sockets;
 mod walls;
 
+use std::cell::OnceCell;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
@@ -24,6 +27,7 @@ use self::calls::Call;
 use self::interpret::Interpreter;
 use self::listener::{Listener, Reply};
 use self::process::Process;
+use self::sockets::CAN_BORROW;
 use self::walls::Walls;
 use crate::{Action, Attempt, Bounds, Judge, Ruling, wire};
 
@@ -50,21 +54,31 @@ struct Watcher {
 }
 
 impl Watcher {
-    /// Returns nothing for a call that is to be left waiting.
+    /// Returns nothing for a call that is to be left waiting, or that another thread answers.
     fn answer(&mut self, listener: &Listener, keeper: &UnixStream, notification: &seccomp_notif) -> Option<Reply> {
         let Some(mut call) = Call::decode(notification.data.nr.into(), notification.data.args) else {
             return Some(Reply::Fail(Errno::NOSYS));
         };
         let new_arguments = if let Call::Execute { arguments, .. } = call { Some(arguments) } else { None };
         let keeper = Some(keeper).filter(|_| self.walls.level == FenceLevel::Full);
-        let process = Process { id: notification.pid, listener, keeper, new_arguments };
+        let process = Process {
+            id: notification.pid,
+            call: notification.id,
+            listener,
+            keeper,
+            new_arguments,
+            destination: OnceCell::new(),
+            is_offline: self.walls.is_offline(),
+        };
+        let guards_servers = matches!(call, Call::Connect { .. }) && self.walls.guard_servers();
         let action = match self.interpret(&mut call, &process) {
             Ok(Some(action)) => action,
+            Ok(None) if guards_servers => return connect(call, process),
             Ok(None) => return Some(self.unjudged(call, &process)),
             // The process cannot be looked into. That is so for every command just before its first `execve`.
             // Otherwise only the full level has walls enough to let it go on unseen.
             Err(Errno::PERM) if new_arguments.is_some() => return Some(Reply::Continue),
-            Err(Errno::PERM) if self.walls.level == FenceLevel::Full => {
+            Err(Errno::PERM) if self.walls.level == FenceLevel::Full && !guards_servers => {
                 self.judge.missed();
                 return Some(Reply::Continue);
             }
@@ -80,12 +94,16 @@ impl Watcher {
                 return Some(perform::substitute(&text, flags).unwrap_or_else(Reply::Fail));
             }
             Ruling::Widen => self.walls.is_real(&action) && action != Action::UseNetwork,
-            Ruling::Proceed => is_within_bounds && self.walls.get_in_the_way(&action),
+            Ruling::Proceed if guards_servers && !is_within_bounds => return Some(Reply::Fail(Errno::ACCESS)),
+            Ruling::Proceed => guards_servers || (is_within_bounds && self.walls.get_in_the_way(&action)),
         };
         if !must_perform {
             return Some(self.left_to_the_kernel(&action));
         }
-        let root = self.root.as_ref().filter(|_| listener.is_waiting(notification.id))?;
+        if let Call::Connect { .. } = call {
+            return connect(call, process);
+        }
+        let root = self.root.as_ref().filter(|_| process.is_waiting())?;
         let reply = perform::perform(call, &action, &process, root).unwrap_or_else(Reply::Fail);
         if let (Reply::Done, Action::Remove(path) | Action::Rename { from: path, .. }) = (&reply, &action) {
             self.walls.forget(path);
@@ -130,5 +148,12 @@ impl Watcher {
             Action::UseNetwork if !self.walls.allow(action) => Reply::Fail(Errno::NETUNREACH),
             _ => Reply::Continue,
         }
+    }
+}
+
+fn connect(call: Call, process: Process<'_>) -> Option<Reply> {
+    match call {
+        Call::Connect { socket, .. } if *CAN_BORROW => connect::start(process, socket).err().map(Reply::Fail),
+        _ => Some(Reply::Continue),
     }
 }

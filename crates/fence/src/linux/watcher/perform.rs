@@ -18,8 +18,9 @@ use super::calls::{Attribute, Call, Name};
 use super::listener::Reply;
 use super::process::{Process, errno};
 use super::resolve::{kind_of, open_in};
+use super::sockets::{CAN_BORROW, Lender};
+use crate::Action;
 use crate::linux::{checked, mount};
-use crate::{Action, Address};
 
 const PASSED_ON: OFlags = OFlags::RWMODE
     .union(OFlags::APPEND)
@@ -89,20 +90,10 @@ pub fn perform(call: Call, action: &Action, process: &Process<'_>, root: &OwnedF
         (Call::Access { mode, .. }, Action::TestWritable(path)) => {
             fs::access(path, fs::Access::from_bits_retain(mode as _))?;
         }
-        (Call::Bind { socket, .. }, Action::Create { path, .. }) => {
+        (Call::Bind { socket, .. }, Action::Create { path, .. }) if *CAN_BORROW => {
             let (folder, name) = split(path)?;
             let address = SocketAddrUnix::new(Path::new(&mount::path_of(&folder)).join(name))?;
-            return on_socket(process, socket, |socket| rustix::net::bind(socket, &address));
-        }
-        (Call::Connect { socket, .. }, Action::Connect(Address::Unix(path))) => {
-            let place = locate(path)?;
-            if kind_of(&place)? != FileType::Socket {
-                return Err(Errno::CONNREFUSED);
-            }
-            return connect(process, socket, &SocketAddrUnix::new(mount::path_of(&place))?);
-        }
-        (Call::Connect { socket, .. }, Action::Connect(Address::Abstract(name))) => {
-            return connect(process, socket, &SocketAddrUnix::new_abstract_name(name)?);
+            Lender::of(process)?.with_socket(socket, |socket| rustix::net::bind(socket, &address))?;
         }
         _ => return Ok(Reply::Continue),
     }
@@ -154,14 +145,6 @@ fn set_attribute(file: &OwnedFd, attribute: Attribute, process: &Process<'_>) ->
     }
 }
 
-fn connect(process: &Process<'_>, socket: i32, address: &SocketAddrUnix) -> Result<Reply> {
-    on_socket(process, socket, |socket| rustix::net::connect(socket, address))
-}
-
-fn on_socket(process: &Process<'_>, socket: i32, call: impl FnOnce(OwnedFd) -> Result<()> + Send) -> Result<Reply> {
-    process.with_socket(socket, call).map_or(Ok(Reply::Continue), |result| result.map(|()| Reply::Done))
-}
-
 /// `file` was opened without blocking, in case a named pipe had been put in its place.
 fn hand_over(file: OwnedFd, flags: i32) -> Result<Reply> {
     if kind_of(&file)? != FileType::RegularFile {
@@ -180,7 +163,7 @@ fn open(path: &Path, flags: OFlags, mode: Mode) -> Result<OwnedFd> {
     fs::openat2(CWD, path, flags | OFlags::CLOEXEC, mode, ResolveFlags::NO_SYMLINKS)
 }
 
-fn locate(path: &Path) -> Result<OwnedFd> {
+pub fn locate(path: &Path) -> Result<OwnedFd> {
     open(path, OFlags::PATH | OFlags::NOFOLLOW, Mode::empty())
 }
 

@@ -1,36 +1,38 @@
 //! Looking into the process that made a call: its memory, its descriptors, and what `/proc` says of it.
 
+use std::cell::OnceCell;
 use std::ffi::{CStr, OsStr, OsString};
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::SocketAddr;
-use std::os::fd::OwnedFd;
+use std::fs;
+use std::io::{Read, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use rustix::io::{Errno, Result};
-use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
-use rustix::thread::{UnshareFlags, unshare_unsafe};
 
+use super::connect::Destination;
 use super::listener::Listener;
-use crate::linux::peer;
-use crate::{Caller, Server, wire};
+use super::sockets;
+use crate::{Address, Caller, Server, wire};
 
 /// Nearly every path is shorter than this, and copying a whole page for each would be felt.
 const FIRST_READ: usize = 256;
 const MOST_ARGUMENTS: u64 = 4096;
-/// How `/proc/net/tcp` writes the state of a listening socket.
-const LISTENING: &str = "0A";
 
 pub struct Process<'a> {
     /// The calling thread's id, as this process sees it.
     pub id: u32,
+    /// The number of the call in which it waits.
+    pub call: u64,
     pub listener: &'a Listener,
     /// The way to the keeper, which looks after the masks. Unset where there are none.
     pub keeper: Option<&'a UnixStream>,
     /// While it is starting a program: the address of that program's arguments.
     pub new_arguments: Option<u64>,
+    /// While it is connecting: where to.
+    pub destination: OnceCell<Destination>,
+    /// Whether the command was started in a network namespace of its own.
+    pub is_offline: bool,
 }
 
 impl Process<'_> {
@@ -84,19 +86,14 @@ impl Process<'_> {
         if descriptor == libc::AT_FDCWD { self.entry("cwd") } else { self.entry(format_args!("fd/{descriptor}")) }
     }
 
-    /// Runs `work` on the very socket that one of its descriptors is. Docker's default profile forbids this.
-    ///
-    /// A Lanyard server trusts a connection that it finds among the descriptors of an unfenced process, and the
-    /// command could pass any. So the socket goes to a thread with a table of its own, which `/proc` does not list.
-    pub fn with_socket<T: Send>(&self, descriptor: i32, work: impl FnOnce(OwnedFd) -> T + Send) -> Option<T> {
-        let leader = Pid::from_raw(self.status("Tgid:")?.parse().ok()?)?;
-        let borrow = move || {
-            // SAFETY: `work` gets copies of the descriptors that are open now, and none leaves this thread.
-            unsafe { unshare_unsafe(UnshareFlags::FILES) }.ok()?;
-            let process = pidfd_open(leader, PidfdFlags::empty()).ok()?;
-            pidfd_getfd(process, descriptor, PidfdGetfdFlags::empty()).ok().map(work)
-        };
-        std::thread::scope(|scope| std::thread::Builder::new().spawn_scoped(scope, borrow).ok()?.join().ok()?)
+    /// Whether its call is still waiting. If not, its id may be another's by now.
+    pub fn is_waiting(&self) -> bool {
+        self.listener.is_waiting(self.call)
+    }
+
+    /// The id of the process that the thread belongs to.
+    pub fn leader(&self) -> Option<i32> {
+        self.status("Tgid:")?.parse().ok()
     }
 
     pub fn umask(&self) -> u32 {
@@ -107,24 +104,12 @@ impl Process<'_> {
         let status = fs::read(self.entry("status")).ok()?;
         String::from_utf8_lossy(&status).lines().find_map(|line| Some(line.strip_prefix(label)?.trim().to_owned()))
     }
-
-    /// Each listening socket in one of the kernel's tables, with its inode number.
-    fn listening(&self, table: &str) -> impl Iterator<Item = (SocketAddr, u64)> {
-        let lines = File::open(self.entry(table)).into_iter().flat_map(|file| BufReader::new(file).lines().skip(1));
-        // The kernel lists these first, and takes milliseconds over the rest.
-        lines.map_while(|line| {
-            let line = line.ok()?;
-            let fields: Vec<_> = line.split_whitespace().collect();
-            let [_, local, _, LISTENING, _, _, _, _, _, inode, ..] = fields[..] else { return None };
-            Some((peer::address(local)?.into(), inode.parse().ok()?))
-        })
-    }
 }
 
 impl Caller for Process<'_> {
     fn program(&self) -> String {
         // A thread may have a name of its own, such as `tokio-runtime-w`.
-        let leader = self.status("Tgid:").unwrap_or_else(|| self.id.to_string());
+        let leader = self.leader().unwrap_or(self.id as i32);
         let name = fs::read(format!("/proc/{leader}/comm")).unwrap_or_default();
         String::from_utf8_lossy(name.trim_ascii_end()).replace(char::is_control, "?")
     }
@@ -145,17 +130,18 @@ impl Caller for Process<'_> {
         self.path_of(libc::AT_FDCWD).ok()
     }
 
-    fn server_at(&self, address: SocketAddr) -> Option<Server> {
-        let wanted = address.ip().to_canonical();
-        if !peer::is_this_machine(wanted) {
-            return None;
-        }
-        let accepts = |(bound, _): &(SocketAddr, u64)| {
-            let is_any = bound.ip().is_unspecified() || wanted.is_unspecified();
-            bound.port() == address.port() && (is_any || bound.ip() == wanted)
+    fn servers_at(&self, address: &Address) -> Vec<Server> {
+        // A process can move to an empty network namespace, and still connect a socket that it made before.
+        let tables = if self.is_offline { self.entry("net") } else { "/proc/self/net".into() };
+        let sockets = match address {
+            Address::Ip(address) => sockets::listening_at(&tables, *address),
+            Address::Abstract(name) => sockets::bound_to(&tables, name),
+            Address::Unix(path) => {
+                let file = |found: &Destination| Server::File { path: path.clone(), made: found.made() };
+                return self.destination.get().map(file).into_iter().collect();
+            }
         };
-        let found = ["net/tcp", "net/tcp6"].into_iter().find_map(|table| self.listening(table).find(accepts));
-        found.map(|(_, inode)| Server::Socket(inode))
+        sockets.into_iter().map(Server::Socket).collect()
     }
 
     fn unmask(&self, path: &Path) {

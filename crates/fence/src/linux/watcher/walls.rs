@@ -34,6 +34,15 @@ impl Walls {
         is_spelt_plainly(spelt) && self.system.iter().any(|folder| spelt.is_in(folder))
     }
 
+    /// Whether the judge is all that keeps the command from the user's servers.
+    pub fn guard_servers(&self) -> bool {
+        !self.bounds.local_servers
+    }
+
+    pub fn is_offline(&self) -> bool {
+        self.level == FenceLevel::Full && self.bounds.network != Network::Open
+    }
+
     /// A mask hides from the watcher too what is really there, so this looks at the machine's own files.
     pub fn look_behind_masks(&self, place: Place) -> Place {
         if self.is_readable(&place.path) {
@@ -64,7 +73,7 @@ impl Walls {
             Action::Connect(Address::Ip(address)) => match self.bounds.network {
                 Network::Open => true,
                 _ if self.level == FenceLevel::Full => address.ip().is_loopback() || address.ip().is_unspecified(),
-                Network::Proxy(port) => address.port() == port,
+                Network::Proxy(port) => address.port() == port && address.ip().is_loopback(),
                 Network::Closed => false,
             },
             Action::Connect(Address::Unix(path)) => self.is_readable(path),

@@ -173,3 +173,56 @@ fn a_read_only_agent_reaches_its_own_servers_but_not_the_users() {
         world.play(&["--rung", "read"], &[fails(&by_socket, "rung read")]);
     }
 }
+
+#[test]
+fn the_users_server_does_not_become_a_commands_own_by_its_address() {
+    for (mut world, _) in levels() {
+        world.write("../temporary/keep", "");
+        let temporary = world.root.join("temporary");
+        world.env.insert("TMPDIR".into(), temporary.display().to_string());
+        let _by_file = std::os::unix::net::UnixListener::bind(temporary.join("database")).unwrap();
+        let by_port = TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = by_port.local_addr().unwrap().port();
+        let cases = [
+            format!(
+                "os.chdir({temporary:?}); socket(AF_UNIX).bind('own'); os.rename('database', 'own'); \
+                 socket(AF_UNIX).connect('own')"
+            ),
+            // The kernel lists its listeners in no fixed order.
+            format!(
+                "own = [create_server((f'127.0.0.{{n}}', {port})) for n in range(2, 60)]; \
+                 create_connection(('0.0.0.0', {port}))"
+            ),
+            format!(
+                "s = socket(); NEW_USER_AND_NETWORK = 0x50000000; ctypes.CDLL(None).unshare(NEW_USER_AND_NETWORK); \
+                 s.connect(('127.0.0.1', {port}))"
+            ),
+        ];
+        let step = |code| fails(python(&format!("import ctypes, os; from socket import *; {code}")), "not its own");
+        world.play(&["--agent", "plan", "--auto"], &cases.map(step));
+    }
+}
+
+#[test]
+fn a_connection_that_lanyard_makes_for_a_command_behaves_like_its_own() {
+    let code = r#"
+import errno, os, select, tempfile, threading
+from socket import *
+server = create_server(('127.0.0.1', 0))
+client = socket(); client.setblocking(False)
+assert client.connect_ex(server.getsockname()) == errno.EINPROGRESS and select.select([], [client], [], 5)[1]
+assert server.accept()[1] == client.getsockname()
+unused = socket(); unused.bind(('127.0.0.1', 0))
+assert socket().connect_ex(unused.getsockname()) == errno.ECONNREFUSED
+assert socket(type=SOCK_DGRAM).connect_ex(unused.getsockname()) == 0
+os.chdir(tempfile.mkdtemp())
+assert socket(AF_UNIX).connect_ex('missing') == errno.ENOENT
+full = socket(AF_UNIX); full.bind('full'); full.listen(0)
+socket(AF_UNIX).connect('full')
+waiting = threading.Thread(target=lambda: print(socket(AF_UNIX).connect_ex('full'))); waiting.start()
+waiting.join(0.1); open('meanwhile', 'w'); full.accept(); waiting.join()
+"#;
+    for (world, _) in levels() {
+        world.play(super::PLAN, &[works(python(code)).saying("0\n").not_saying("sandbox")]);
+    }
+}

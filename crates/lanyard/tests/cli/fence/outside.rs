@@ -201,6 +201,13 @@ fn other_processes_are_out_of_reach() {
                 python(&format!("import socket; socket.socket(socket.AF_UNIX).connect('\\0{name}')")),
                 "out of reach",
             ),
+            fails(
+                python(&format!(
+                    "from socket import *; own = socket(AF_UNIX, SOCK_DGRAM); own.bind('\\0{name}'); \
+                     socket(AF_UNIX).connect('\\0{name}')"
+                )),
+                "out of reach",
+            ),
         ];
         world.play(&[], &steps);
         assert!(sleeper.child.try_wait().unwrap().is_none());
