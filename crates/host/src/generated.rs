@@ -24,15 +24,18 @@ pub fn has_dependency_marker(folder: &Path) -> bool {
     ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|marker| folder.join(marker).exists())
 }
 
-/// All of the above, and build folders with names of the user's choosing, such as `cmake-build-debug`.
+/// All of the above, and build folders with names of the user's choosing, such as `docs_build` or
+/// `cmake-build-debug`. A name such as `build_notes` says nothing.
 pub fn is_generated_folder(folder: &Path) -> bool {
     let name = name_of(folder);
     has_dependency_name(folder)
         || has_build_name(folder)
         || name.ends_with(".egg-info")
-        || name.split(['-', '_', '.']).any(|word| word == "build" || word == "cache")
+        || matches!(name.rsplit(['-', '_', '.']).next(), Some("build" | "cache"))
         || has_dependency_marker(folder)
-        || ["CMakeCache.txt", "build.ninja", "conda-meta"].iter().any(|marker| folder.join(marker).exists())
+        || ["CMakeCache.txt", "build.ninja", "config.status", "conda-meta"]
+            .iter()
+            .any(|marker| folder.join(marker).exists())
 }
 
 /// Whether a folder only saves a tool time, as `.ruff_cache` does, so that nobody cares what becomes of it.

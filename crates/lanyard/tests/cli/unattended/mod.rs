@@ -40,13 +40,16 @@ fn a_batch_is_reviewed_and_applied_beside_uncommitted_work() {
 #[test]
 fn drop_does_not_lose_ignored_files_that_exist_nowhere_else() {
     let world = world!();
-    world.write(".gitignore", "*.db\n*.o\ndist\nnode_modules\nAGENTS.md\n");
+    world.write(".gitignore", "*.db\n*.o\ndist\nbuild_notes\nnode_modules\nAGENTS.md\n");
     world.commit();
     for name in ["AGENTS.md", "node_modules/x/i.js"] {
         world.write(name, "copied");
     }
     world.run_with(&["--worktree", "built"], [bash("mkdir dist; touch dist/app.js src/app.o")]);
     assert_eq!(world.lanyard(&["worktree", "drop", "built"]).code, 0);
+
+    world.run_with(&["--worktree", "notes"], [bash("mkdir build_notes; echo mine > build_notes/today")]);
+    assert_eq!(world.lanyard(&["worktree", "drop", "notes"]).code, 6);
 
     world.run_with(&["--worktree", "fix"], [bash("echo rows > r.db")]);
     let refused = world.lanyard(&["worktree", "drop", "fix"]);
