@@ -97,6 +97,8 @@ impl Walls {
                 is_basic && self.is_in_split_folder(path, |mode| hides(mode) || *mode == Mode::Unreachable)
             }
             Action::SetAttributes(_) | Action::SetTimes(_) => is_basic,
+            // The folders above a wall are mount points, so that they cannot be renamed.
+            Action::Remove(path) if !is_basic => self.has_wall_below(path),
             Action::Write { path, .. } | Action::Create { path, .. } | Action::Remove(path) => {
                 is_basic && self.is_in_split_folder(path, stops_writes)
             }

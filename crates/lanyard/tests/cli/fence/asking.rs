@@ -150,3 +150,18 @@ async fn a_command_that_only_inspects_is_asked_about_at_its_first_effect() {
         assert_has(&results[1], "wants to connect to the network");
     }
 }
+
+#[tokio::test]
+async fn after_a_yes_the_folders_around_an_env_file_can_be_removed_and_made_again() {
+    for (world, _) in levels() {
+        world.write(".gitignore", "dist\n");
+        for name in ["dist/server/.env", "local/deep/.env"] {
+            world.write(name, format!("TOKEN={SECRET}\n"));
+        }
+        let again = "mkdir -p dist/server local/deep && echo new > dist/server/a && cat dist/server/a";
+        let visit =
+            answering(&world, Answer::Once, vec![bash(script(&world, &format!("rm -r dist local && {again}")))]).await;
+        assert!(!visit.asks.is_empty());
+        assert!(result(&world).starts_with("new\n"), "{}", result(&world));
+    }
+}
