@@ -105,6 +105,12 @@ impl Worktree {
         self.index().names(since)
     }
 
+    /// Likewise for the contents that [`Self::names`] left out when it was last called, apart from those of `.git`
+    /// and of installed packages. These have generations of their own.
+    pub fn names_in_closed_folders(&self, since: Option<u64>) -> Names {
+        self.recent_index().names_in_closed_folders(since)
+    }
+
     /// Whether git's index holds the file, or anything under the folder.
     pub fn is_tracked(&self, path: &Path) -> bool {
         self.recent_index().is_tracked(path)

@@ -1,6 +1,7 @@
 //! Where in the file system a policy's answer changes. Rules are patterns and mounts are paths, so every
 //! name has to be judged once. After that, only the names that the index reports as changed are.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -10,14 +11,19 @@ use std::sync::Arc;
 
 use lanyard_policy::Policy;
 use lanyard_protocol::Effect;
-use lanyard_worktree::Worktree;
+use lanyard_protocol::path::PathExt;
+use lanyard_worktree::{Name, Worktree};
 
 use super::anything_in;
+use crate::plan::is_dotenv;
 
 /// There is no index outside the project, nor of the home folder. This many of such folders
 /// are read directly, nearest first, at the cost of one `stat` each for every command.
 const MOST_WALKED: usize = 200;
 const LARGEST_WALKED: usize = 5000;
+/// Each exception is a mount that every command pays for. Past this many, the watcher alone guards what is in
+/// closed folders.
+const MOST_EXCEPTIONS_FOR_CLOSED: usize = 1000;
 
 /// Ignored folders that builds and package managers fill.
 const BUILD_FOLDERS: &[&str] = &[
@@ -84,7 +90,7 @@ pub struct Exception {
     pub folder: bool,
     /// Git ignores it, or it lies where there is no repository.
     pub ignored: bool,
-    /// It is an ignored build folder.
+    /// It is an ignored build folder, or is in one.
     pub build: bool,
 }
 
@@ -102,6 +108,7 @@ pub struct Scan {
 pub struct Scanner {
     /// How far the project's index has been read.
     generation: Option<u64>,
+    closed_generation: Option<u64>,
     original_generation: Option<u64>,
     /// Each with the time of its last change when it was read.
     walked: BTreeMap<PathBuf, (i64, i64)>,
@@ -117,6 +124,7 @@ impl Scanner {
         let mut pass = Pass::new(self, policy, worktree, policy.folder_effect("edit", root));
         if is_indexed {
             pass.scanner.generation = Some(pass.read_index(pass.scanner.generation));
+            pass.read_closed_folders();
         } else {
             pass.unread.push_back(root.clone());
         }
@@ -170,6 +178,32 @@ impl<'a> Pass<'a> {
             if name.gone { self.forget(&name.path) } else { self.note(&name.path, name.folder, name.ignored) }
         }
         names.generation
+    }
+
+    /// In build output and large ignored folders, only what may not be read is singled out.
+    fn read_closed_folders(&mut self) {
+        let names = self.worktree.names_in_closed_folders(self.scanner.closed_generation);
+        self.scanner.closed_generation = Some(names.generation);
+        if names.complete {
+            self.forget(&self.policy.layout().root);
+        }
+        for Name { path, folder, gone, .. } in names.entries {
+            if gone {
+                self.forget(&path);
+                continue;
+            }
+            let read =
+                self.policy.path_effect("read", &if folder { anything_in(&path).into() } else { Cow::from(&path) });
+            let Some(parent) = path.parent().filter(|_| read != Effect::Allow) else { continue };
+            let around = Effects::of(self.policy, parent, true);
+            let build =
+                parent.below(&self.policy.layout().root).is_some_and(|inside| inside.ancestors().any(is_build_folder));
+            let is_protected = read == Effect::Deny || (!folder && (!build || is_dotenv(&path)));
+            if read > around.read && is_protected && self.scanner.scan.exceptions.len() < MOST_EXCEPTIONS_FOR_CLOSED {
+                let effects = Effects { read, ..around };
+                self.scan().exceptions.insert(path, Exception { effects, folder, ignored: true, build });
+            }
+        }
     }
 
     fn note(&mut self, path: &Path, folder: bool, ignored: bool) {

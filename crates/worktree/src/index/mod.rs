@@ -4,12 +4,13 @@
 //! folders, large ignored ones, and those that cannot be read. An open folder stays open while it can be
 //! read, and the contents of one that opens do not count as new, so undo never mistakes either for a change.
 
+mod closed;
 mod listing;
 mod rules;
 mod scan;
 mod watcher;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use std::time::Instant;
 use lanyard_host::generated::has_dependency_name;
 use lanyard_store::snapshots::Content;
 
+use self::closed::ClosedFolders;
 pub(crate) use self::rules::{Conversion, Rules, matcher};
 use self::watcher::Watcher;
 use crate::Options;
@@ -78,6 +80,9 @@ pub(crate) struct Index {
     data: PathBuf,
     folders: HashMap<PathBuf, Folder>,
     size: usize,
+    /// The ignored folders that are closed.
+    closed: BTreeSet<PathBuf>,
+    inside_closed: ClosedFolders,
     no_rules: Arc<Rules>,
     repositories: HashMap<PathBuf, Arc<Repository>>,
     watcher: Option<Watcher>,
@@ -145,6 +150,10 @@ impl Index {
             self.log[start..].iter().rev().filter(|name| seen.insert(&name.path)).cloned().collect();
         entries.reverse();
         Names { generation: self.generation, complete: false, entries }
+    }
+
+    pub(crate) fn names_in_closed_folders(&mut self, since: Option<u64>) -> Names {
+        self.inside_closed.names(&self.closed, since, self.scans_only)
     }
 
     /// Calls `visit` for all that is under `folder` and not ignored. False if the index does not reach there.

@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use lanyard_host::generated::{has_build_name, has_dependency_marker, has_dependency_name};
-use lanyard_host::log::OrLog;
 
 use super::listing::{self, Listed};
 use super::rules::Source;
@@ -55,7 +54,8 @@ impl Index {
 
     /// Any later refresh scans.
     pub(crate) fn stop_watching(&mut self) {
-        self.watcher.take().map(|watcher| watcher.close().or_log("close the watcher of the project's files"));
+        super::watcher::close(&mut self.watcher);
+        self.inside_closed.stop_watching();
     }
 
     /// Looks at these paths alone, and at the other names of those that are hard-linked.
@@ -189,6 +189,11 @@ impl Index {
             Kind::Folder => self.enter(folder, path, old.as_ref(), comparing),
             _ => ((folder.excluded || folder.rules.ignores(path, false)) && !folder.rules.tracks(path), false),
         };
+        if ignored && closed && path != self.data {
+            self.closed.insert(path.to_owned());
+        } else if old.as_ref().is_some_and(|old| old.closed) {
+            self.closed.remove(path);
+        }
         let mut entry = Entry { stamp, racy: stamp.is_racy(now), ignored, closed, content: None };
         if old.as_ref().is_none_or(|old| (old.stamp, old.ignored) != (stamp, ignored)) {
             self.announce(path, &entry, false);
@@ -265,6 +270,9 @@ impl Index {
         self.size -= 1;
         self.announce(&path, &entry, true);
         self.linked.remove(&path);
+        if entry.closed {
+            self.closed.remove(&path);
+        }
         match comparing {
             Comparing::Yes => _ = self.pending.previous.entry(path).or_insert(Some(entry)),
             Comparing::No => _ = self.pending.previous.remove(&path),

@@ -1,8 +1,14 @@
 //! Tells which names have changed. The kernel queues its events until they are asked for, so there is no
 //! thread and no wake-up. Where there is no watcher, the index scans instead.
 
+use lanyard_host::log::OrLog;
+
 #[cfg(target_os = "linux")]
-pub(super) use inotify::Watcher;
+pub(super) use self::inotify::Watcher;
+
+pub(super) fn close(watcher: &mut Option<Watcher>) {
+    watcher.take().map(|watcher| watcher.close().or_log("close the watcher of the project's files"));
+}
 
 #[cfg(target_os = "linux")]
 mod inotify {
@@ -41,7 +47,15 @@ mod inotify {
         /// False if the system has no more watches to give.
         pub fn add(&mut self, folder: &Path) -> bool {
             // A write through a memory map shows only when the file is closed.
-            let contents = WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE | WatchFlags::ATTRIB;
+            self.add_for(folder, WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE | WatchFlags::ATTRIB)
+        }
+
+        /// The same, for a folder in which only the names matter.
+        pub fn add_for_names(&mut self, folder: &Path) -> bool {
+            self.add_for(folder, WatchFlags::empty())
+        }
+
+        fn add_for(&mut self, folder: &Path, contents: WatchFlags) -> bool {
             let names = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::MOVE_SELF;
             let options = WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW | WatchFlags::EXCL_UNLINK;
             match inotify::add_watch(&self.queue, folder, contents | names | options) {
@@ -112,6 +126,10 @@ impl Watcher {
     }
 
     pub fn add(&mut self, _: &std::path::Path) -> bool {
+        match *self {}
+    }
+
+    pub fn add_for_names(&mut self, _: &std::path::Path) -> bool {
         match *self {}
     }
 

@@ -101,3 +101,30 @@ fn among_many_hard_links_a_write_shows_under_every_name() {
     check_round_trip(&mut project, "echo more >> a/7");
     assert_eq!(project.worktree.changes_of(&project.session, &project.turns[1]).unwrap().len(), 2);
 }
+
+#[test]
+fn the_names_in_closed_folders_follow_changes() {
+    let project = Project::new(Size::Large, "printf 'dist\\nout\\n' > .gitignore");
+    let steps = [
+        "mkdir -p out dist/a dist/node_modules; touch dist/a/1 dist/node_modules/left-out",
+        "touch dist/a/2; mkdir -p dist/b/c; touch dist/b/c/3 out/4",
+        "mv dist/b dist/d",
+        "touch dist/d/c/5; rm dist/a/1",
+        "rm -r dist; mkdir -p dist/a; touch dist/a/6",
+        "touch dist/a/7",
+        "seq 10001 | (cd out; xargs touch)",
+        "touch dist/a/8",
+    ];
+    let (mut known, mut since) = (BTreeSet::new(), None);
+    for step in steps {
+        project.shell(step);
+        project.worktree.names(None);
+        let names = project.worktree.names_in_closed_folders(since);
+        assert_eq!(names.complete, since.is_none() || step.starts_with("seq"), "{step}");
+        since = Some(names.generation);
+        known.extend(names.entries.into_iter().map(|name| name.path));
+        known.retain(|path| path.is_file());
+        let found = project.shell("find $PWD/dist $PWD/out -type f ! -name left-out");
+        assert_eq!(known, found.lines().map(Into::into).collect(), "{step}");
+    }
+}

@@ -9,8 +9,7 @@ use lanyard_protocol::{MessageId, OnConflict, Result, Session, SessionId, UndoRe
 use lanyard_worktree::{Changes, Direction, Extent, Journal, Options, Request, Turn, Witness, Worktree};
 use tempfile::TempDir;
 
-/// A small tree is scanned and a large one is watched, and both must behave alike.
-/// A small project is scanned for changes, and a large one is watched.
+/// A small project is scanned for changes and a large one is watched, and both must behave alike.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Size {
     Small,

@@ -325,3 +325,18 @@ fn the_mark_for_a_secret_is_not_copied_into_a_file() {
     assert_has(&results[1], "stands for a secret");
     assert!(!world.exists("copy.txt"));
 }
+
+#[test]
+fn protected_files_in_build_output_and_large_ignored_folders_are_hidden_from_a_compiler() {
+    for (world, _) in levels() {
+        world.write(".gitignore", "data\ndist\n");
+        world.user_config(json!({"permission": {"read": {"*.pem": "deny"}}}));
+        (0..2001).for_each(|number| drop(world.write(format!("data/{number}"), "")));
+        let names = ["data/deep/key.pem", "dist/server/.env"];
+        names.iter().for_each(|name| drop(world.write(name, format!("K={SECRET}\n"))));
+        // The watcher does not see how a C compiler opens its sources.
+        let compile = |name: &str| fails(format!("cc -E -x c {name}"), name);
+        world.play(&[], &[compile(names[0]), compile(names[1]), works("cat data/7 && ls dist/server")]);
+        assert_lacks(&world.sent(), SECRET);
+    }
+}
