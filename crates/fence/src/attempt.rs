@@ -100,8 +100,8 @@ pub enum Server {
 pub enum Ruling {
     /// The bounds decide.
     Proceed,
-    /// It succeeds even if the bounds would refuse it. Running a program, listing a folder, mounting and
-    /// using the network cannot be done for a command, so there this is the same as [`Self::Proceed`].
+    /// It succeeds even if the bounds would refuse it. Running a program, mounting and using the network
+    /// cannot be done for a command, so there this is the same as [`Self::Proceed`].
     Widen,
     Refuse(Errno),
     /// For [`Action::Read`]: the command is given a file of its own with this text.

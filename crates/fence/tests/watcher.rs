@@ -164,3 +164,17 @@ async fn where_servers_are_guarded_a_connection_goes_to_the_socket_that_was_judg
     assert_eq!(scene.run_within(Bounds { local_servers: false, ..Bounds::default() }, line, judge).await, "");
     assert!(judged.accept().is_ok() && other.accept().is_err());
 }
+
+#[tokio::test]
+async fn a_closed_folder_is_listed_only_by_a_ruling_and_gives_no_way_to_its_files() {
+    let scene = Scene::new();
+    let refused = "closed\nopen\nplain\nls: cannot open directory 'closed': Permission denied\n";
+    assert_eq!(scene.run("ls; ls closed", |_| Ruling::Proceed).await, refused);
+
+    let judge =
+        |attempt: &Attempt<'_>| if let Action::List(_) = attempt.action { Ruling::Widen } else { Ruling::Proceed };
+    let line = "ls closed; exec 3< closed 4< open 5< plain; cat /dev/fd/3/note /dev/fd/4/hidden; touch /dev/fd/5/new";
+    let text = scene.run(line, judge).await;
+    assert!(text.starts_with("note\n") && !text.contains("text of"), "{text}");
+    assert!(!scene.root.join("plain/new").exists());
+}

@@ -64,8 +64,8 @@ pub fn divide(bounds: Bounds, version: u32) -> (Bounds, Option<Bounds>) {
 }
 
 /// The ruleset of the full level, which leaves writing to the mounts.
-pub fn for_reading(bounds: &Bounds, version: u32) -> io::Result<OwnedFd> {
-    let mut handled = AccessFs::ReadFile | AccessFs::Refer;
+pub fn for_reading(bounds: &Bounds, version: u32, watched: bool) -> io::Result<OwnedFd> {
+    let mut handled = AccessFs::ReadFile | AccessFs::Refer | listing(watched);
     if version >= Support::LANDLOCK_SOCKETS {
         handled |= AccessFs::ResolveUnix;
     }
@@ -81,9 +81,8 @@ pub fn for_reading(bounds: &Bounds, version: u32) -> io::Result<OwnedFd> {
 }
 
 /// The ruleset of the basic level.
-pub fn for_everything(bounds: &Bounds, version: u32) -> io::Result<OwnedFd> {
-    // Names stay visible everywhere: a folder above a hidden one could not be listed otherwise.
-    let mut handled = AccessFs::from_all(ABI::V3) & !(AccessFs::Execute | AccessFs::ReadDir);
+pub fn for_everything(bounds: &Bounds, version: u32, watched: bool) -> io::Result<OwnedFd> {
+    let mut handled = (AccessFs::from_all(ABI::V3) & !(AccessFs::Execute | AccessFs::ReadDir)) | listing(watched);
     if version >= Support::LANDLOCK_SOCKETS {
         handled |= AccessFs::ResolveUnix;
     }
@@ -98,6 +97,11 @@ pub fn for_everything(bounds: &Bounds, version: u32) -> io::Result<OwnedFd> {
     let mut builder = RuleBuilder { bounds, handled, ruleset };
     builder.grant(Path::new("/"), Rights::empty())?;
     descriptor_of(builder.ruleset)
+}
+
+/// Closing a folder for listing also closes every folder above it. It takes a watcher to open those for the command.
+fn listing(watched: bool) -> Rights {
+    if watched { AccessFs::ReadDir.into() } else { Rights::empty() }
 }
 
 /// It only borrows the ruleset, because it runs on the keeper's memory: what it took, the keeper would never close.
@@ -148,11 +152,13 @@ impl RuleBuilder<'_> {
     fn rights(&self, path: &Path) -> Rights {
         let rights = match self.bounds.entry(path) {
             Some((_, Mode::Write)) => self.handled,
-            Some((_, Mode::Hidden | Mode::Closed)) => Rights::empty(),
+            Some((entry, Mode::Hidden | Mode::Closed)) if entry.is_dir() => Rights::empty(),
+            // The right means nothing for a file, but without it the folder around would lose it too.
+            Some((_, Mode::Hidden | Mode::Closed)) => AccessFs::ReadDir.into(),
             Some((entry, Mode::Unreachable)) => {
                 entry.parent().map_or(Rights::empty(), |parent| self.rights(parent)) & !AccessFs::ResolveUnix
             }
-            _ => AccessFs::ReadFile | AccessFs::ResolveUnix,
+            _ => AccessFs::ReadFile | AccessFs::ReadDir | AccessFs::ResolveUnix,
         };
         rights & self.handled
     }

@@ -134,14 +134,15 @@ impl Shared {
         let (for_mounts, for_landlock) = landlock::divide(bounds, self.support.landlock);
         let view = View::build(for_mounts, directory)?;
         // Only now, because Landlock's rules must name the files that the command will see.
-        let ruleset = for_landlock.map(|bounds| landlock::for_reading(&bounds, self.support.landlock)).transpose()?;
+        let ruleset =
+            for_landlock.map(|bounds| landlock::for_reading(&bounds, self.support.landlock, watched)).transpose()?;
         setrlimit(Resource::Nofile, open_files)?;
         Ok(Sandbox::new(Restrictions { user: Some(user), ruleset, filter }, Some(view), sources))
     }
 
     fn confine_basically(&self, mut bounds: Bounds, watched: bool) -> io::Result<Sandbox> {
         bounds.paths.extend(devices::modes());
-        let ruleset = Some(landlock::for_everything(&bounds, self.support.landlock)?);
+        let ruleset = Some(landlock::for_everything(&bounds, self.support.landlock, watched)?);
         let filter = seccomp::Filter::for_the_basic_level(&bounds, watched)?;
         Ok(Sandbox::new(Restrictions { user: None, ruleset, filter }, None, None))
     }

@@ -118,7 +118,7 @@ impl CommandJudge {
         let is_after_names = TREE_WALKERS.contains(&&*program) || ["ls", "find", "tree", "du"].contains(&&*program);
         let is_open = |(_, mode): (_, &Mode)| !matches!(mode, Mode::Closed | Mode::Hidden | Mode::Unreachable);
         if !is_after_names && self.plan.bounds.below(folder).any(is_open) {
-            return Ruling::Proceed;
+            return if attempt.is_within_bounds { Ruling::Proceed } else { Ruling::Widen };
         }
         match self.fixed_reason(folder) {
             None | Some(Reason::Loaded) => {}
@@ -137,7 +137,7 @@ impl CommandJudge {
             return ruling;
         }
         attempt.caller.unmask(folder);
-        Ruling::Proceed
+        Ruling::Widen
     }
 
     pub(super) fn run(&mut self, program: &Path, attempt: &Attempt<'_>) -> Ruling {

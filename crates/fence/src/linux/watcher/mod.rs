@@ -105,11 +105,8 @@ impl Watcher {
         }
         let root = self.root.as_ref().filter(|_| process.is_waiting())?;
         let reply = perform::perform(call, &action, &process, root).unwrap_or_else(Reply::Fail);
-        if let (Reply::Done, Action::Remove(path) | Action::Rename { from: path, .. }) = (&reply, &action) {
-            self.walls.forget(path);
-        }
-        if let (Reply::Done, Action::Rename { to, .. }) = (&reply, &action) {
-            self.walls.forget(to);
+        if matches!(reply, Reply::Done | Reply::File { .. }) {
+            self.walls.follow(&action);
         }
         Some(reply)
     }

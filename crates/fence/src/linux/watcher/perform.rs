@@ -1,8 +1,8 @@
 //! Carrying out a call on a command's behalf, from outside its sandbox.
 //!
 //! Everything here works on the path that was judged and follows no link, so nothing that the command does
-//! meanwhile can redirect it. The command is only ever handed plain files: a folder's descriptor from outside
-//! would be a way around the mounts.
+//! meanwhile can redirect it. A folder is only ever opened in the command's own view, because its descriptor
+//! from outside would be a way around the mounts.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -34,12 +34,19 @@ pub fn perform(call: Call, action: &Action, process: &Process<'_>, root: &OwnedF
     let masked = |mode: u32| Mode::from_raw_mode(mode & 0o7777 & !process.umask());
     match (call, action) {
         // To the watcher, `/proc` shows Lanyard itself, with its keys.
-        (_, Action::Read(path)) if path.starts_with("/proc") => return Ok(Reply::Continue),
+        (_, Action::Read(path) | Action::List(path)) if path.starts_with("/proc") => return Ok(Reply::Continue),
         (Call::Open { flags, .. }, Action::Read(path)) => {
             // The command's own view comes first: a file from there is on a read-only mount.
             let how = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
             let file = open_in(root, path, how, Mode::empty()).or_else(|_| open(path, how, Mode::empty()))?;
             return hand_over(file, flags);
+        }
+        (Call::Open { flags, .. }, Action::List(path)) => {
+            let folder = open_in(root, path, OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
+            // A mask would pass for an empty folder. And to a process that has changed its root, the name means another.
+            let is_meant = |folder: &OwnedFd| is_same_file(folder, path) && is_same_file(root, &process.entry("root"));
+            let handed = |file| Reply::File { file, close_on_exec: flags & libc::O_CLOEXEC != 0 };
+            return Ok(folder.ok().filter(is_meant).map_or(Reply::Continue, handed));
         }
         (Call::Open { flags, mode, .. }, Action::Write { path, .. } | Action::Create { path, .. }) => {
             let mut how = OFlags::from_bits_retain(flags as u32) & PASSED_ON;
@@ -154,6 +161,11 @@ fn hand_over(file: OwnedFd, flags: i32) -> Result<Reply> {
         fs::fcntl_setfl(&file, fs::fcntl_getfl(&file)? - OFlags::NONBLOCK)?;
     }
     Ok(Reply::File { file, close_on_exec: flags & libc::O_CLOEXEC != 0 })
+}
+
+fn is_same_file(file: &OwnedFd, path: &Path) -> bool {
+    let identity = |status: fs::Stat| (status.st_dev, status.st_ino);
+    fs::fstat(file).is_ok_and(|open| fs::stat(path).is_ok_and(|named| identity(open) == identity(named)))
 }
 
 fn open(path: &Path, flags: OFlags, mode: Mode) -> Result<OwnedFd> {

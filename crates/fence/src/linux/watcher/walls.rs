@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use lanyard_protocol::FenceLevel;
-use lanyard_protocol::path::{PathExt, is_spelt_plainly};
+use lanyard_protocol::path::{PathExt, PathMap, is_spelt_plainly};
 use rustix::fs::FileType;
 use rustix::io::Errno;
 
@@ -20,13 +20,15 @@ pub struct Walls {
     pub level: FenceLevel,
     /// Those of [`SYSTEM`] about which the bounds say nothing.
     system: Vec<&'static Path>,
+    /// What the watcher has made beside something hidden, where Landlock gives a new name no rights.
+    made: PathMap<()>,
 }
 
 impl Walls {
     pub fn new(bounds: Bounds, level: FenceLevel) -> Self {
         let is_plain = |folder: &&Path| *bounds.mode(folder) == Mode::Read && bounds.below(folder).next().is_none();
         let system = SYSTEM.into_iter().map(Path::new).filter(is_plain).collect();
-        Self { bounds, level, system }
+        Self { bounds, level, system, made: PathMap::default() }
     }
 
     /// Whether a name can be read without being resolved or judged.
@@ -86,12 +88,13 @@ impl Walls {
     /// mechanism behind the bounds is cruder than they are. The watcher then carries it out.
     pub fn get_in_the_way(&self, action: &Action) -> bool {
         let is_basic = self.level == FenceLevel::Basic;
-        let hides = |mode: &Mode| matches!(mode, Mode::Hidden | Mode::Closed);
         let stops_writes = |mode: &Mode| !matches!(mode, Mode::Write | Mode::Unreachable);
         match action {
             // Landlock's right to a single file is tied to its inode, and so is lost when an editor saves it.
-            Action::Read(path) => {
-                (is_basic && self.is_in_split_folder(path, hides)) || self.bounds.paths.get(path) == Some(&Mode::Read)
+            Action::Read(path) if self.bounds.paths.get(path) == Some(&Mode::Read) => true,
+            Action::List(path) if self.is_above_closed_folder(path) => true,
+            Action::Read(path) | Action::List(path) => {
+                is_basic && (self.is_in_split_folder(path, hides) || self.made.deepest(path).is_some())
             }
             Action::Connect(Address::Unix(path)) => {
                 is_basic && self.is_in_split_folder(path, |mode| hides(mode) || *mode == Mode::Unreachable)
@@ -127,9 +130,25 @@ impl Walls {
         }
     }
 
+    /// Takes note of what the watcher has done for the command.
+    pub fn follow(&mut self, action: &Action) {
+        match action {
+            Action::Remove(path) => self.forget(path),
+            Action::Rename { from, to, .. } => [from, to].into_iter().for_each(|path| self.forget(path)),
+            _ => {}
+        }
+        if let Action::Create { path, .. } | Action::Rename { to: path, .. } | Action::HardLink { to: path, .. } =
+            action
+            && self.level == FenceLevel::Basic
+            && path.upward().nth(1).is_some_and(|folder| self.bounds.below(folder).any(|(_, mode)| hides(mode)))
+        {
+            self.made.insert(path.clone(), ());
+        }
+    }
+
     /// Mounts and Landlock rules go where their file goes. So when the watcher has removed or moved `path`,
     /// what was open there is open no longer, even if the name comes back.
-    pub fn forget(&mut self, path: &Path) {
+    fn forget(&mut self, path: &Path) {
         if self.bounds.paths.contains_key(path) || self.bounds.below(path).next().is_some() {
             self.bounds.paths.retain(|entry, mode| *mode != Mode::Write || !entry.is_in(path));
         }
@@ -150,6 +169,12 @@ impl Walls {
 
     fn can_change_name(&self, path: &Path) -> bool {
         self.is_writable(path) && path.upward().nth(1).is_some_and(|folder| self.is_writable(folder))
+    }
+
+    /// At the full level, what is closed inside a writable folder has a mask, of which Landlock knows nothing.
+    fn is_above_closed_folder(&self, folder: &Path) -> bool {
+        self.bounds.below(folder).any(|(_, mode)| hides(mode))
+            && (self.level == FenceLevel::Basic || !self.is_writable(folder))
     }
 
     fn has_wall_below(&self, path: &Path) -> bool {
@@ -173,4 +198,8 @@ impl Walls {
             has_wall(top) && !path.upward().skip(1).take_while(|above| *above != top).any(is_whole_entry)
         })
     }
+}
+
+fn hides(mode: &Mode) -> bool {
+    matches!(mode, Mode::Hidden | Mode::Closed)
 }

@@ -165,3 +165,14 @@ async fn after_a_yes_the_folders_around_an_env_file_can_be_removed_and_made_agai
         assert!(result(&world).starts_with("new\n"), "{}", result(&world));
     }
 }
+
+#[tokio::test]
+async fn what_a_command_was_let_make_beside_an_env_file_it_can_read() {
+    for (world, _) in levels() {
+        world.write(".env", format!("TOKEN={SECRET}\n"));
+        world.user_config(json!({"permission": {"edit": "ask"}}));
+        let line = script(&world, "echo one > new; mkdir d; echo two > d/new; cat new d/new; ls d");
+        answering(&world, Answer::Once, vec![bash(line)]).await;
+        assert!(result(&world).starts_with("one\ntwo\nnew\n"), "{}", result(&world));
+    }
+}
