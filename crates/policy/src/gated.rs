@@ -210,4 +210,14 @@ impl Layout {
     pub fn runs_later(&self, path: &Path) -> bool {
         runs_later(self, path).is_some()
     }
+
+    /// One such file that a folder of this name may hold, as `.vscode` does.
+    pub fn what_runs_later_in(&self, folder: &Path) -> Option<PathBuf> {
+        let name = folder.file_name()?;
+        let (_, inner) = RUNS_LATER
+            .iter()
+            .filter_map(|it| it.split_once('/'))
+            .find(|(outer, _)| name.eq_ignore_ascii_case(outer))?;
+        Some(folder.join(inner)).filter(|file| self.runs_later(file))
+    }
 }

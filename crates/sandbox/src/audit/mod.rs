@@ -28,7 +28,7 @@ use crate::rights::Kind;
 use crate::run::Sandbox;
 use crate::{Shell, list_paths, reason};
 
-const MOST_GOVERNING_FILES: usize = 2000;
+const MOST_STAMPED_FILES: usize = 2000;
 
 /// What a command must not change unnoticed, as it was.
 pub struct Baseline {
@@ -37,6 +37,8 @@ pub struct Baseline {
     scan: Arc<Scan>,
     /// Config files, agents, commands and plugins.
     pub governing: Stamps,
+    /// The files from which git, an editor or another agent starts programs.
+    runs_later: Stamps,
     controls: Controls,
     /// The hidden files that git does not track.
     untracked: Vec<PathBuf>,
@@ -61,6 +63,7 @@ impl Baseline {
         Self {
             time: std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs() as i64),
             governing: stamp_governing(shell, &scan),
+            runs_later: stamp_files(&Vec::from_iter(scan.runs_later.iter().cloned()), |_| true),
             controls: control::read(&is_writable, root, repository, entries),
             untracked: plan.hidden.iter().filter(is_untracked).map(|(path, _)| path.clone()).collect(),
             scan,
@@ -72,10 +75,14 @@ fn stamp_governing(shell: &Shell, scan: &Scan) -> Stamps {
     let layout = shell.config.layout();
     let named = layout.governing.iter().chain(&layout.config_folders).filter(|path| path.starts_with(&layout.root));
     let places: Vec<_> = scan.governing.iter().chain(named.filter(|_| shell.config.place.indexed)).cloned().collect();
+    stamp_files(&places, |file| layout.governs(file))
+}
+
+fn stamp_files(places: &[PathBuf], counts: impl Fn(&Path) -> bool) -> Stamps {
     // Packages are too many to look at, but a change to one mostly shows on `package.json` or the lock file.
-    let files = files_in(&places, MOST_GOVERNING_FILES, |folder| !folder.ends_with("node_modules"));
+    let files = files_in(places, MOST_STAMPED_FILES, |folder| !folder.ends_with("node_modules"));
     let stamp = |file: PathBuf| Stamp::through_links(&file).map(|stamp| (file, stamp));
-    files.into_iter().filter(|file| layout.governs(file)).filter_map(stamp).collect()
+    files.into_iter().filter(|file| counts(file)).filter_map(stamp).collect()
 }
 
 #[derive(Default)]
@@ -138,7 +145,7 @@ pub fn after(
         audit.new_protected_files(&now);
         audit.git_controls(&now.controls);
         audit.staged_secrets();
-        audit.programs_changed_by_git();
+        audit.what_runs_later(&now);
     }
     if first.is_some() {
         audit.git_config_copy(child);
@@ -192,13 +199,35 @@ impl Audit<'_> {
         }
     }
 
-    fn programs_changed_by_git(&mut self) {
-        let changed = Vec::from_iter(std::mem::take(&mut self.sandbox.observed.lock().changed_by_git));
-        if !changed.is_empty() {
-            let listed = list_paths(&changed, self.root);
-            self.report
-                .warn(format!("Git changed {listed}, from which git, an editor or another agent starts programs."));
+    /// A change that nobody agreed to is only reported, because editors write these files by themselves.
+    fn what_runs_later(&mut self, now: &Baseline) {
+        const STARTS_PROGRAMS: &str = "from which git, an editor or another agent starts programs";
+        let by_git = Vec::from_iter(std::mem::take(&mut self.sandbox.observed.lock().changed_by_git));
+        if !by_git.is_empty() {
+            self.report.warn(format!("Git changed {}, {STARTS_PROGRAMS}.", list_paths(&by_git, self.root)));
         }
+        let is_unexplained = |file: &&PathBuf| {
+            let is_changed = match self.sandbox.before.runs_later.get(*file) {
+                // JetBrains' editors save this one every few seconds.
+                Some(before) => now.runs_later.get(*file) != Some(before) && !file.ends_with("workspace.xml"),
+                None => self.is_fresh(file),
+            };
+            let write = || Operation::Write { path: (*file).clone(), build_output: false };
+            is_changed && self.could_write(file) && !by_git.contains(file) && !self.sandbox.asker.would_allow(write())
+        };
+        let others: Vec<_> = now.runs_later.keys().filter(is_unexplained).cloned().collect();
+        if !others.is_empty() {
+            let listed = list_paths(&others, self.root);
+            self.report.warn(format!("While a command ran, something changed {listed}, {STARTS_PROGRAMS}."));
+        }
+    }
+
+    /// A name can also be new to the scan because a folder is no longer ignored.
+    fn is_fresh(&self, path: &Path) -> bool {
+        let mut chain = path.ancestors().take_while(|above| *above != self.root);
+        chain.any(|above| {
+            above.symlink_metadata().is_ok_and(|metadata| metadata.ctime() >= self.sandbox.before.time - 1)
+        })
     }
 
     fn could_write(&self, path: &Path) -> bool {
@@ -207,18 +236,13 @@ impl Audit<'_> {
 
     fn new_protected_files(&mut self, now: &Baseline) {
         let (before, policy) = (&self.sandbox.before, &self.sandbox.rights().policy);
-        // A name can also be new to the scan because a folder is no longer ignored.
-        let is_fresh = |path: &Path| {
-            let mut chain = path.ancestors().take_while(|above| *above != self.root);
-            chain.any(|above| above.symlink_metadata().is_ok_and(|metadata| metadata.ctime() >= before.time - 1))
-        };
         let mut places = Vec::new();
         for (path, exception) in &now.scan.exceptions {
             if !before.scan.exceptions.contains_key(path)
                 && path.starts_with(self.root)
                 && path.parent().is_some_and(|parent| exception.effects.edit > Effects::of(policy, parent, true).edit)
                 && self.could_write(path)
-                && is_fresh(path)
+                && self.is_fresh(path)
             {
                 places.push(path.clone());
             }

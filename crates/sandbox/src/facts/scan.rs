@@ -101,6 +101,8 @@ pub struct Scan {
     pub repositories: BTreeSet<PathBuf>,
     /// Config files, and whole `.opencode` folders.
     pub governing: BTreeSet<PathBuf>,
+    /// The outermost files and folders from which git, an editor or another agent starts programs.
+    pub runs_later: BTreeSet<PathBuf>,
 }
 
 /// Keeps the [`Scan`] for one policy up to date.
@@ -215,6 +217,14 @@ impl<'a> Pass<'a> {
             return;
         }
         self.note_governing(path, name);
+        let layout = self.policy.layout();
+        if layout.runs_later(path)
+            && path.is_in(&layout.root)
+            && !path.parent().is_some_and(|parent| layout.runs_later(parent))
+            && !self.scanner.scan.runs_later.contains(path)
+        {
+            self.scan().runs_later.insert(path.to_owned());
+        }
         self.judge(path, folder, ignored);
     }
 
@@ -263,6 +273,9 @@ impl<'a> Pass<'a> {
     }
 
     fn forget(&mut self, path: &Path) {
+        if self.scanner.scan.runs_later.contains(path) {
+            self.scan().runs_later.remove(path);
+        }
         let scan = &self.scanner.scan;
         let is_below = |known: Option<&PathBuf>| known.is_some_and(|known| known.starts_with(path));
         let from = || path.to_owned()..;

@@ -23,6 +23,8 @@ use crate::rights::{Kind, Rights};
 
 /// The mode of a folder whose writes are thrown away. It is given its layer when the command starts.
 pub const OVERLAY: Mode = Mode::Overlay(OsString::new());
+/// Every command pays for each mount, and a large repository can have such files in every package.
+const MOST_MOUNTS_FOR_WHAT_RUNS_LATER: usize = 50;
 
 #[derive(Debug, Default, Clone)]
 pub struct Plan {
@@ -40,6 +42,7 @@ pub fn plan(rights: &Rights, facts: &Facts) -> Plan {
     planner.follow_known_places();
     planner.follow_rules();
     planner.protect_git();
+    planner.protect_what_runs_later();
     planner.shut_off_fixed_places();
     let mut plan = planner.plan;
     plan.bounds.group = rights.group();
@@ -231,6 +234,20 @@ impl Planner<'_> {
                 self.set(&config, Mode::Copy(text.clone()));
             }
             _ => self.forbid_writes(&config),
+        }
+    }
+
+    /// After a yes, and for a checkout, the watcher makes the change. Where there is none to do that, or where the
+    /// wall would split every folder above it, the audit stands in.
+    fn protect_what_runs_later(&mut self) {
+        if self.facts.level != FenceLevel::Full || !self.facts.watched {
+            return;
+        }
+        for path in self.facts.scan.runs_later.iter().take(MOST_MOUNTS_FOR_WHAT_RUNS_LATER) {
+            let write = Operation::Write { path: path.clone(), build_output: false };
+            if !self.rights.was_cleared_to_write(path) && self.rights.effect_of(write) != Effect::Allow {
+                self.forbid_writes(path);
+            }
         }
     }
 

@@ -106,6 +106,14 @@ impl CommandJudge {
             Action::Rename { to, .. } => to == path && path.symlink_metadata().is_err(),
             _ => false,
         };
+        // A link in the place of `.vscode` would turn an ordinary file into one that the editor runs.
+        if may_put_a_link_at(path, attempt.action)
+            && path.is_in(&self.layout().root)
+            && let Some(inner) = self.layout().what_runs_later_in(path)
+            && !self.is_left_to_the_audit(&inner, attempt)
+        {
+            self.ask(Question::new(caller.program(), Operation::Write { path: inner, build_output: false }), caller)?;
+        }
         let is_hidden = !is_new && self.is_hidden(path);
         if !is_hidden && let Some(allowed) = self.plainly_allowed(path, attempt) {
             return Ok(allowed);
@@ -311,6 +319,22 @@ pub(super) fn ruling(decision: Decision, attempt: &Attempt<'_>) -> Ruling {
 /// The kernel's own file systems. Nothing is ever changed there on a command's behalf.
 fn is_special(path: &Path) -> bool {
     ["/proc", "/sys", "/dev"].iter().any(|folder| path.is_in(folder)) && !path.is_in("/dev/shm")
+}
+
+fn may_put_a_link_at(path: &Path, action: &Action) -> bool {
+    let is_hidden_name = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    is_hidden_name
+        && match action {
+            Action::Create { kind, .. } => *kind == Created::File,
+            Action::Rename { from, to, .. } | Action::HardLink { from, to } => {
+                if path == to {
+                    from.is_symlink()
+                } else {
+                    matches!(action, Action::Rename { exchange: true, .. })
+                }
+            }
+            _ => false,
+        }
 }
 
 fn is_checking_out(caller: &dyn Caller) -> bool {

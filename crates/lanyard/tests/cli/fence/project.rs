@@ -340,3 +340,36 @@ fn a_write_to_a_linked_dependency_leaves_other_projects_alone() {
         assert_eq!([world.read(theirs), world.read(ours)], ["shared\n", "shared\nmine\n"]);
     }
 }
+
+#[test]
+fn what_an_editor_would_run_is_read_only_to_the_kernel_too() {
+    let Some(world) = full() else { return };
+    for name in [".envrc", "web/.vscode/tasks.json", ".claude/hooks/start"] {
+        world.write(name, "");
+    }
+    let is_read_only = |name: &str| python(&format!("import os; exit(not os.statvfs({name:?}).f_flag & os.ST_RDONLY)"));
+    let steps = [
+        works(is_read_only(".envrc")),
+        works(is_read_only("web/.vscode/tasks.json")),
+        works(is_read_only(".claude/hooks")),
+        works("touch web/.vscode/launch.json .claude/notes; cat .envrc").not_saying("["),
+    ];
+    world.play(&[], &steps);
+    world.user_config(json!({"permission": {"edit": {".envrc": "allow"}}}));
+    world.play(&[], &[fails(is_read_only(".envrc"), "Exit code 1"), works("echo > .envrc").not_saying("[")]);
+}
+
+#[test]
+fn a_link_cannot_stand_in_for_an_editors_folder() {
+    for (world, _) in levels() {
+        let steps = [
+            works("mkdir mine .zed; echo > mine/tasks.json; ln -s mine link").not_saying("["),
+            fails("ln -s mine .vscode", "run or loaded later"),
+            fails("mv link .vscode", "run or loaded later"),
+            fails("ln -P link .vscode", "run or loaded later"),
+            works("mv .zed .idea").not_saying("["),
+        ];
+        world.play(&["--auto"], &steps);
+        assert!(!world.exists(".vscode"));
+    }
+}

@@ -79,3 +79,16 @@ fn a_command_that_cannot_be_stopped_at_its_first_effect_is_asked_about_at_once()
         assert_has(&world.run([bash("ls")]).results()[0], "needs approval");
     }
 }
+
+#[test]
+fn a_change_to_what_an_editor_would_run_is_reported() {
+    for (world, _) in unwatched() {
+        world.write(".envrc", "");
+        let steps = [
+            works("echo x > .envrc").saying("something changed .envrc"),
+            works("mkdir .vscode; echo > .vscode/tasks.json").saying("something changed .vscode/tasks.json"),
+            works("echo > .vscode/launch.json").not_saying("["),
+        ];
+        world.play(&[], &steps);
+    }
+}
