@@ -38,6 +38,10 @@ pub enum Operation {
     Connect {
         host: String,
     },
+    /// Connects to a Unix socket in a closed folder, which takes the same right as reading there.
+    ReachSocket {
+        path: PathBuf,
+    },
     /// Connects to a server on this machine that it did not start: `localhost:6379`, or the path of a socket.
     LocalServer {
         address: String,

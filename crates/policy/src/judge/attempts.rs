@@ -28,6 +28,10 @@ impl<'a> Judge<'a> {
                 self.text(&Action::Network, host, None);
                 format!("connect to {host}")
             }
+            Operation::ReachSocket { path } => {
+                self.program_reads(attempt, path, true);
+                format!("connect to {}", layout.show(path))
+            }
             Operation::LocalServer { address } => {
                 self.first_effect(attempt);
                 self.local_server(address);

@@ -218,7 +218,9 @@ impl Asker {
     fn note_refusal(&self, question: &Question, refusal: &Refusal) {
         let Some(finding) = refusal.findings.first() else { return };
         let subject = match &question.operation {
-            Operation::Read { path, .. } | Operation::Write { path, .. } => self.show(path),
+            Operation::Read { path, .. } | Operation::Write { path, .. } | Operation::ReachSocket { path } => {
+                self.show(path)
+            }
             Operation::Connect { host: address } | Operation::LocalServer { address } => address.clone(),
         };
         let rule = finding.rule.as_ref().map(ToString::to_string).unwrap_or_default();
@@ -261,7 +263,7 @@ impl Question {
     }
 
     fn writes(&self) -> bool {
-        !matches!(self.operation, Operation::Read { .. })
+        !matches!(self.operation, Operation::Read { .. } | Operation::ReachSocket { .. })
     }
 }
 

@@ -140,8 +140,7 @@ impl CommandJudge {
             questions.push(Question::about_store(caller.program(), store, &self.asker.rights.line));
         } else if store.is_none() && !is_own {
             if !attempt.is_within_bounds {
-                questions
-                    .push(Question::new(caller.program(), Operation::Read { path: path.to_owned(), tracked: true }));
+                questions.push(Question::new(caller.program(), Operation::ReachSocket { path: path.to_owned() }));
             }
             if !is_free {
                 let address = path.to_string_lossy().into_owned();
