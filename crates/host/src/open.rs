@@ -2,7 +2,7 @@
 //!
 //! The policy resolves every link before it judges, so a judged path holds none. A link on it now was
 //! put there since, perhaps by a background job, and following it would open a file that nobody
-//! judged. So the path is walked one name at a time, and a link at any step is an error.
+//! judged. So a link at any step of the path is an error.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;

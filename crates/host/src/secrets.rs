@@ -1,7 +1,6 @@
 //! Takes known secrets out of output. This catches accidents, such as a test that prints its settings;
 //! it cannot catch a command that encodes what it reads.
 
-use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,6 +9,8 @@ use std::sync::{Arc, LazyLock};
 use memchr::memmem::Finder;
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
+
+use crate::open;
 
 /// Shorter settings, such as `true` or `localhost`, would be found all over ordinary output.
 const SHORTEST_SETTING: usize = 12;
@@ -216,7 +217,8 @@ fn is_local_address(setting: &str) -> bool {
 /// The start of a file's text. It is empty for what cannot be read.
 pub fn read_settings(path: &Path) -> String {
     let mut bytes = Vec::new();
-    if path.is_file() && File::open(path).and_then(|file| file.take(LARGEST_SOURCE).read_to_end(&mut bytes)).is_err() {
+    let file = open::real_path(path).and_then(|real| open::file(&real).ok());
+    if file.is_some_and(|file| file.take(LARGEST_SOURCE).read_to_end(&mut bytes).is_err()) {
         bytes.clear();
     }
     String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned()
