@@ -21,6 +21,8 @@ use crate::wire::During;
 use crate::{Bounds, Mode, scratch};
 
 const LARGEST_COPY: u64 = 4 << 20;
+/// A file that is being saved over and over may be gone again before it is covered.
+const MOST_TRIES_TO_COVER: usize = 1000;
 
 pub struct View {
     bounds: Bounds,
@@ -77,7 +79,8 @@ impl View {
             if needs_way_through {
                 way_through(path, &inner, directory).and_then(|tree| mount::attach(tree, place))
             } else {
-                mount::attach(tree, place)
+                // If the file has just been replaced, the repair below covers the new one.
+                is_done(mount::attach(tree, place)).map(drop)
             }
             .during(path.display())?;
             if !matches!(mode, Mode::Write | Mode::Overlay(_)) {
@@ -100,14 +103,18 @@ impl View {
     /// When a file is replaced from outside, as an editor does on saving, the kernel drops the mount
     /// on it. This covers the new file.
     pub fn repair(&self) -> io::Result<()> {
-        for path in &self.covered {
-            if let Some(place) = mount::locate(path)?
-                && !mount::is_mount_point(&place)?
-            {
-                mount::attach(self.tree(path, self.bounds.mode(path), &place)?, place)?;
+        self.covered.iter().try_for_each(|path| self.cover(path))
+    }
+
+    fn cover(&self, path: &Path) -> io::Result<()> {
+        for _ in 0..MOST_TRIES_TO_COVER {
+            let Some(place) = mount::locate(path)? else { return Ok(()) };
+            let attach = || mount::attach(self.tree(path, self.bounds.mode(path), &place)?, &place);
+            if mount::is_mount_point(&place)? || is_done(attach())? {
+                return Ok(());
             }
         }
-        Ok(())
+        Err(io::ErrorKind::NotFound).during(path.display())
     }
 
     /// Shows the real file or folder at a [`Mode::Hidden`] path from now on.
@@ -181,6 +188,14 @@ impl View {
             tree.and_then(|tree| mount::attach(tree, place)).during(folder.display())?;
         }
         Ok(())
+    }
+}
+
+/// False if a mount failed only because its file had been removed or replaced.
+fn is_done(mounted: io::Result<()>) -> io::Result<bool> {
+    match mounted {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+        other => other.map(|()| true),
     }
 }
 
