@@ -7,18 +7,24 @@ use std::ffi::OsStr;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
+use rustix::fs::{OFlags, fcntl_getfl};
 use rustix::io::{Errno, Result};
+use rustix::net::sockopt::{Timeout, set_socket_timeout, socket_timeout};
 
 use super::listener::Reply;
-use super::process::{Process, errno};
+use super::process::{Process, errno, has_signal_to_handle};
 use super::sockets::Lender;
 use crate::Address;
 use crate::linux::{checked, mount};
 
 /// Room for the longest address, that of a Unix socket.
 const LONGEST_ADDRESS: usize = size_of::<libc::sockaddr_un>();
+/// While a connection is being made, this is how often the watcher looks whether its caller is still waiting for it.
+const SLICE: Duration = Duration::from_millis(50);
+/// The kernel's `ERESTARTSYS`. Once the signal's handler has run, the call fails or starts again, as that handler asks.
+const INTERRUPTED: Errno = Errno::from_raw_os_error(512);
 
 /// A `struct sockaddr`, copied from the command's memory.
 pub struct RawAddress(Vec<u8>);
@@ -74,6 +80,24 @@ impl Destination {
         std::fs::metadata(mount::path_of(file)).and_then(|metadata| metadata.created()).ok()
     }
 
+    /// Waits for at most a [`SLICE`]. Returns false if the socket's owner would go on waiting.
+    fn connect_briefly(&self, socket: &OwnedFd, started: Instant) -> Result<bool> {
+        if fcntl_getfl(socket)?.contains(OFlags::NONBLOCK) {
+            return self.connect(socket).map(|()| true);
+        }
+        let own_limit = socket_timeout(socket, Timeout::Send)?;
+        set_socket_timeout(socket, Timeout::Send, Some(own_limit.map_or(SLICE, |limit| limit.min(SLICE))))?;
+        let outcome = self.connect(socket);
+        set_socket_timeout(socket, Timeout::Send, own_limit)?;
+        let has_time = own_limit.is_none_or(|limit| started.elapsed() < limit);
+        match outcome {
+            Err(Errno::INPROGRESS | Errno::ALREADY | Errno::AGAIN | Errno::INTR) if has_time => Ok(false),
+            // The caller has made only one call.
+            Err(Errno::ALREADY) => Err(Errno::INPROGRESS),
+            other => other.map(|()| true),
+        }
+    }
+
     fn connect(&self, socket: &OwnedFd) -> Result<()> {
         match self {
             Self::File(file) => rustix::net::connect(socket, &rustix::net::SocketAddrUnix::new(mount::path_of(file))?),
@@ -91,11 +115,19 @@ impl Destination {
 /// needs the watcher before it accepts.
 pub fn start(process: Process<'_>, socket: i32) -> Result<()> {
     let lender = Lender::of(&process)?;
-    let (id, replier) = (process.call, process.listener.replier.clone());
+    let (thread, call, replier) = (process.id, process.call, process.listener.replier.clone());
     let destination = process.destination.into_inner().ok_or(Errno::ACCESS)?;
     let connect = move || {
-        let connect = |socket: OwnedFd| destination.connect(&socket);
-        replier.send(id, lender.with_socket(socket, connect).map_or_else(Reply::Fail, |()| Reply::Done));
+        let started = Instant::now();
+        while replier.is_waiting(call) {
+            let reply = match lender.with_socket(socket, |socket| destination.connect_briefly(&socket, started)) {
+                Ok(true) => Reply::Done,
+                Ok(false) if has_signal_to_handle(thread) => Reply::Fail(INTERRUPTED),
+                Ok(false) => continue,
+                Err(error) => Reply::Fail(error),
+            };
+            return replier.send(call, reply);
+        }
     };
     std::thread::Builder::new().spawn(connect).map(drop).map_err(|error| errno(&error))
 }

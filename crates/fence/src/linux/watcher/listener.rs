@@ -77,12 +77,6 @@ impl Listener {
         });
     }
 
-    /// Whether the call is still waiting. If not, its process id may be another's by now.
-    pub fn is_waiting(&self, id: u64) -> bool {
-        // SAFETY: this request reads one `u64`.
-        unsafe { libc::ioctl(self.descriptor.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &id) == 0 }
-    }
-
     pub fn reply(&self, call: &seccomp_notif, reply: Reply) {
         // A call that came while the watcher was busy did not bring it to the caller's processor. The direct switch
         // back would then move the caller in with the one before, and a parallel build would leave a processor idle.
@@ -130,6 +124,12 @@ impl Listener {
 pub struct Replier(Arc<OwnedFd>);
 
 impl Replier {
+    /// Whether the call is still waiting. If not, its process id may be another's by now.
+    pub fn is_waiting(&self, id: u64) -> bool {
+        // SAFETY: this request reads one `u64`.
+        unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &id) == 0 }
+    }
+
     pub fn send(&self, id: u64, reply: Reply) {
         let (error, flags) = match reply {
             Reply::Continue => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),

@@ -88,21 +88,16 @@ impl Process<'_> {
 
     /// Whether its call is still waiting. If not, its id may be another's by now.
     pub fn is_waiting(&self) -> bool {
-        self.listener.is_waiting(self.call)
+        self.listener.replier.is_waiting(self.call)
     }
 
     /// The id of the process that the thread belongs to.
     pub fn leader(&self) -> Option<i32> {
-        self.status("Tgid:")?.parse().ok()
+        status(self.id, "Tgid:")?.parse().ok()
     }
 
     pub fn umask(&self) -> u32 {
-        self.status("Umask:").and_then(|mask| u32::from_str_radix(&mask, 8).ok()).unwrap_or(0o077)
-    }
-
-    fn status(&self, label: &str) -> Option<String> {
-        let status = fs::read(self.entry("status")).ok()?;
-        String::from_utf8_lossy(&status).lines().find_map(|line| Some(line.strip_prefix(label)?.trim().to_owned()))
+        status(self.id, "Umask:").and_then(|mask| u32::from_str_radix(&mask, 8).ok()).unwrap_or(0o077)
     }
 }
 
@@ -155,6 +150,19 @@ impl Caller for Process<'_> {
     fn pause(&self, wait: &mut (dyn FnMut() + Send)) {
         self.listener.pause(wait);
     }
+}
+
+/// Whether the kernel is waiting to give this thread a signal.
+pub fn has_signal_to_handle(thread: u32) -> bool {
+    let signals = |label| status(thread, label).and_then(|mask| u64::from_str_radix(&mask, 16).ok()).unwrap_or(0);
+    // A signal for the whole process goes to its first thread, unless that thread blocks it.
+    let is_first = status(thread, "Tgid:") == Some(thread.to_string());
+    (signals("SigPnd:") | if is_first { signals("ShdPnd:") } else { 0 }) & !signals("SigBlk:") != 0
+}
+
+fn status(thread: u32, label: &str) -> Option<String> {
+    let status = fs::read(format!("/proc/{thread}/status")).ok()?;
+    String::from_utf8_lossy(&status).lines().find_map(|line| Some(line.strip_prefix(label)?.trim().to_owned()))
 }
 
 pub fn errno(error: &std::io::Error) -> Errno {

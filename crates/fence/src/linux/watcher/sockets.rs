@@ -36,7 +36,7 @@ impl Lender {
     /// A Lanyard server trusts a connection that it finds among the descriptors of an unfenced process, and the
     /// command could pass any. So the socket goes to a thread with a table of its own, which `/proc` does not list.
     /// `work` can reach Lanyard's descriptors only by their names under `/proc/self/fd`.
-    pub fn with_socket(&self, descriptor: i32, work: impl FnOnce(OwnedFd) -> Result<()> + Send) -> Result<()> {
+    pub fn with_socket<T: Send>(&self, descriptor: i32, work: impl FnOnce(OwnedFd) -> Result<T> + Send) -> Result<T> {
         let borrow = move || {
             // A copy of a pipe would keep its reader waiting for as long as `work` takes.
             let kept = self.0.as_raw_fd() as u32;

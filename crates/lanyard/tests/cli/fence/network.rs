@@ -226,3 +226,21 @@ waiting.join(0.1); open('meanwhile', 'w'); full.accept(); waiting.join()
         world.play(super::PLAN, &[works(python(code)).saying("0\n").not_saying("sandbox")]);
     }
 }
+
+#[test]
+fn a_signal_interrupts_a_read_only_agents_connection_as_in_a_shell() {
+    // The server's queue is full and it accepts nothing, so a further connection waits.
+    let waiting = "import signal, struct, time; from socket import *; server = create_server(('127.0.0.1', 0), backlog=0); \
+        address = server.getsockname(); first = create_connection(address); second = socket(); ";
+    let cases = [
+        "signal.signal(signal.SIGALRM, lambda *_: exit()); signal.setitimer(0, 0.1); second.connect(address); exit(1)",
+        "second.setsockopt(SOL_SOCKET, SO_SNDTIMEO, struct.pack('ll', 0, 200000)); started = time.time(); \
+         assert second.connect_ex(address) == 115 and time.time() - started > 0.15",
+    ];
+    for (world, _) in levels() {
+        world.play(
+            super::PLAN,
+            &cases.map(|case| works(format!("timeout -s KILL 20 {}", python(&[waiting, case].concat())))),
+        );
+    }
+}
