@@ -152,6 +152,8 @@ impl RuleBuilder<'_> {
     fn rights(&self, path: &Path) -> Rights {
         let rights = match self.bounds.entry(path) {
             Some((_, Mode::Write)) => self.handled,
+            // The names of devices are no secret.
+            Some((entry, Mode::Hidden)) if entry == Path::new("/dev") => AccessFs::ReadDir.into(),
             Some((entry, Mode::Hidden | Mode::Closed)) if entry.is_dir() => Rights::empty(),
             // The right means nothing for a file, but without it the folder around would lose it too.
             Some((_, Mode::Hidden | Mode::Closed)) => AccessFs::ReadDir.into(),

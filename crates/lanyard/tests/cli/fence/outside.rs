@@ -16,6 +16,7 @@ fn the_outside_can_be_read_but_not_changed() {
             works("cat ../outside/keep").saying("keep"),
             fails(python("open('../z', 'w')"), "external_directory"),
             works(python("open('z', 'w')")),
+            works("ls / /dev").saying("null"),
             fails("rm ../outside/keep", STOPPED),
             fails(python("import os; os.truncate('../outside/keep', 0)"), STOPPED),
             fails("chmod 777 ../outside/keep", STOPPED),
@@ -182,6 +183,17 @@ fn control_sockets_are_out_of_reach_unless_the_command_is_unfenced() {
         world.user_config(json!({"permission": {"unfenced": {"docker *": "allow", "echo *": "allow"}}}));
         world.play(&[], &[works("docker ps").direct(), refused("docker ps && touch a", "unfenced").direct()]);
         world.play(PLAN, &[refused("docker ps", "denied").direct()]);
+    }
+}
+
+#[test]
+fn a_socket_in_a_closed_folder_asks_as_a_connection() {
+    for (world, _) in levels() {
+        let socket = world.write(world.home.join("db/keep"), "").with_file_name("s");
+        let _listener = UnixListener::bind(&socket).unwrap();
+        let connect = python(&format!("import socket; socket.socket(socket.AF_UNIX).connect({socket:?})"));
+        world.play(&[], &[fails(&connect, "wants to connect to ")]);
+        world.play(&["--auto"], &[works(connect)]);
     }
 }
 
