@@ -8,6 +8,8 @@ const BUILD_FOLDERS: &str = ".angular .build .cache .dart_tool .direnv .gradle .
     .parcel-cache .pnpm-store .pytest_cache .ruff_cache .stack-work .svelte-kit .terraform .tox .turbo .venv .yarn \
     .zig-cache _build bower_components build coverage Debug deps DerivedData dist dist-newstyle obj out Pods Release \
     target vendor venv zig-out";
+/// Those of the build folders that a package manager fills with other people's code.
+const PACKAGE_FOLDERS: &str = ".direnv .pnpm-store .terraform .yarn bower_components deps Pods vendor";
 /// Files of these kinds are what a build leaves beside the sources.
 const BUILD_PRODUCTS: [&str; 10] = ["a", "class", "d", "dll", "dylib", "ko", "o", "pyc", "pyo", "so"];
 
@@ -20,12 +22,16 @@ pub fn has_build_name(folder: &Path) -> bool {
     folder.file_name().is_some_and(|name| BUILD_FOLDERS.split(' ').any(|known| name == known))
 }
 
+pub fn has_package_name(folder: &Path) -> bool {
+    PACKAGE_FOLDERS.split(' ').any(|known| name_of(folder) == known)
+}
+
 pub fn has_dependency_marker(folder: &Path) -> bool {
     ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|marker| folder.join(marker).exists())
 }
 
-/// All of the above, and build folders with names of the user's choosing, such as `docs_build` or
-/// `cmake-build-debug`. A name such as `build_notes` says nothing.
+/// All of the above, and build folders with names of the user's choosing, such as `docs_build` or one
+/// that CMake has set up. A name such as `build_notes` says nothing.
 pub fn is_generated_folder(folder: &Path) -> bool {
     let name = name_of(folder);
     has_dependency_name(folder)

@@ -9,6 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use lanyard_host::generated::has_package_name;
 use lanyard_policy::Policy;
 use lanyard_protocol::Effect;
 use lanyard_protocol::path::PathExt;
@@ -175,6 +176,7 @@ impl<'a> Pass<'a> {
         let names = self.worktree.names(since);
         if names.complete {
             self.scan().exceptions.retain(|known, _| known.symlink_metadata().is_ok());
+            self.scan().runs_later.retain(|known| known.symlink_metadata().is_ok());
         }
         for name in &names.entries {
             if name.gone { self.forget(&name.path) } else { self.note(&name.path, name.folder, name.ignored) }
@@ -198,9 +200,11 @@ impl<'a> Pass<'a> {
                 self.policy.path_effect("read", &if folder { anything_in(&path).into() } else { Cow::from(&path) });
             let Some(parent) = path.parent().filter(|_| read != Effect::Allow) else { continue };
             let around = Effects::of(self.policy, parent, true);
-            let build =
-                parent.below(&self.policy.layout().root).is_some_and(|inside| inside.ancestors().any(is_build_folder));
-            let is_protected = read == Effect::Deny || (!folder && (!build || is_dotenv(&path)));
+            let folders = || parent.below(&self.policy.layout().root).into_iter().flat_map(Path::ancestors);
+            let build = folders().any(is_build_folder);
+            // A build may copy the user's `.env`, but one that came with a package is a sample.
+            let may_be_users = !folder && (!build || is_dotenv(&path)) && !folders().any(has_package_name);
+            let is_protected = read == Effect::Deny || may_be_users;
             if read > around.read && is_protected && self.scanner.scan.exceptions.len() < MOST_EXCEPTIONS_FOR_CLOSED {
                 let effects = Effects { read, ..around };
                 self.scan().exceptions.insert(path, Exception { effects, folder, ignored: true, build });
@@ -273,15 +277,15 @@ impl<'a> Pass<'a> {
     }
 
     fn forget(&mut self, path: &Path) {
-        if self.scanner.scan.runs_later.contains(path) {
-            self.scan().runs_later.remove(path);
-        }
-        let scan = &self.scanner.scan;
         let is_below = |known: Option<&PathBuf>| known.is_some_and(|known| known.starts_with(path));
         let from = || path.to_owned()..;
-        if is_below(scan.exceptions.range(from()).next().map(|(known, _)| known)) {
-            // A name also leaves the index when its folder becomes ignored, which a command can bring about.
-            self.scan().exceptions.retain(|known, _| !known.starts_with(path) || known.symlink_metadata().is_ok());
+        // A name also leaves the index when its folder becomes ignored, which a command can bring about.
+        let stays = |known: &PathBuf| !known.starts_with(path) || known.symlink_metadata().is_ok();
+        if is_below(self.scanner.scan.exceptions.range(from()).next().map(|(known, _)| known)) {
+            self.scan().exceptions.retain(|known, _| stays(known));
+        }
+        if is_below(self.scanner.scan.runs_later.range(from()).next()) {
+            self.scan().runs_later.retain(stays);
         }
     }
 
@@ -299,6 +303,7 @@ impl<'a> Pass<'a> {
             if self.scanner.walked.insert(folder.clone(), changed).is_some() {
                 let is_gone = |known: &Path| known.parent() == Some(&folder) && known.symlink_metadata().is_err();
                 self.scan().exceptions.retain(|known, _| !is_gone(known));
+                self.scan().runs_later.retain(|known| !is_gone(known));
             }
             for entry in fs::read_dir(&folder).into_iter().flatten().flatten().take(LARGEST_WALKED) {
                 let (path, is_folder) = (entry.path(), entry.file_type().is_ok_and(|kind| kind.is_dir()));

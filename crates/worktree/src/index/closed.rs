@@ -16,9 +16,11 @@ use super::{LONGEST_LOG, Name, Names};
 /// Each folder takes one of the system's watches, which the user's own tools need too.
 const MOST_FOLDERS: usize = 4000;
 const MOST_NAMES: usize = 200_000;
-/// Where there is no watcher, a walk of more names than this is repeated only at the interval.
+/// Where there is no watcher, a walk of more names than this is repeated only after a pause.
 const MOST_NAMES_WALKED_ALWAYS: usize = 2000;
-const WALK_INTERVAL: Duration = Duration::from_secs(60);
+const SHORTEST_PAUSE: Duration = Duration::from_secs(60);
+/// A walk can take seconds on a network drive, so the pause is also this many times as long as the walk was.
+const PAUSE_PER_WALK: u32 = 500;
 
 #[derive(Default)]
 pub(crate) struct ClosedFolders {
@@ -27,8 +29,8 @@ pub(crate) struct ClosedFolders {
     /// Every folder that was listed.
     listed: HashSet<PathBuf>,
     watcher: Option<Watcher>,
-    /// When the last walk of everything ended, if it was a long one.
-    long_walk: Option<Instant>,
+    /// Set if the last walk of everything was a long one.
+    paused_until: Option<Instant>,
     log: Vec<Name>,
     /// The generation at which the log begins.
     start: u64,
@@ -41,7 +43,8 @@ impl ClosedFolders {
         }
         let changed = match &mut self.watcher {
             Some(watcher) => watcher.drain(),
-            None => self.long_walk.is_some_and(|time| time.elapsed() < WALK_INTERVAL).then(Vec::new),
+            None if self.listed.is_empty() => Some(Vec::new()),
+            None => self.paused_until.is_some_and(|time| Instant::now() < time).then(Vec::new),
         };
         let new: Vec<_> = tops.difference(&self.tops).filter(|top| is_worth_listing(top)).cloned().collect();
         self.tops.clone_from(tops);
@@ -90,12 +93,16 @@ impl ClosedFolders {
     }
 
     fn walk_all(&mut self) -> Vec<Name> {
-        self.listed.clear();
+        let (before, started) = (std::mem::take(&mut self.listed), Instant::now());
         // If there is no room for all, a person's own files count for more than a build's.
         let mut tops: Vec<_> = self.tops.iter().filter(|top| is_worth_listing(top)).cloned().collect();
         tops.sort_by_key(|top| has_build_name(top));
         let names = self.walk(tops);
-        self.long_walk = (names.len() > MOST_NAMES_WALKED_ALWAYS).then(Instant::now);
+        if let Some(watcher) = &mut self.watcher {
+            before.difference(&self.listed).for_each(|folder| watcher.remove(folder));
+        }
+        let pause = SHORTEST_PAUSE.max(started.elapsed() * PAUSE_PER_WALK);
+        self.paused_until = (names.len() > MOST_NAMES_WALKED_ALWAYS).then(|| started + pause);
         names
     }
 
@@ -118,7 +125,7 @@ impl ClosedFolders {
     }
 }
 
-/// Installed packages and cargo's `target` hold a great many files, and none of them is the user's.
+/// `node_modules`, virtual environments and cargo's `target` hold a great many files, and none of them is the user's.
 fn is_worth_listing(folder: &Path) -> bool {
     let holds_packages = has_dependency_name(folder)
         || folder.ends_with("site-packages")

@@ -340,3 +340,13 @@ fn protected_files_in_build_output_and_large_ignored_folders_are_hidden_from_a_c
         assert_lacks(&world.sent(), SECRET);
     }
 }
+
+#[test]
+fn an_installed_packages_sample_settings_are_no_secrets() {
+    for (world, _) in levels() {
+        world.write(".gitignore", "vendor\n");
+        world.write("vendor/loader/tests/.env", "GREETING=hello-from-the-sample\n");
+        world.user_config(json!({"permission": {"bash": {"echo *": "allow"}}}));
+        world.play(&[], &[works("echo hello-from-the-sample").direct().not_saying("redacted")]);
+    }
+}
