@@ -48,7 +48,7 @@ pub enum Action {
         also_reads: bool,
     },
     Remove(PathBuf),
-    /// Changes the mode or the owner.
+    /// Changes the mode, the owner or an extended attribute.
     SetAttributes(PathBuf),
     SetTimes(PathBuf),
     Rename {
@@ -76,6 +76,7 @@ pub enum Action {
 pub enum Created {
     File,
     Folder,
+    Symlink,
     Socket,
 }
 

@@ -73,7 +73,7 @@ async fn attempts_are_reported_with_their_paths_resolved() {
 
     let at = |name: &str| scene.root.join(name);
     let expected = [
-        (Action::Create { path: at("open/link"), kind: Created::File }, true),
+        (Action::Create { path: at("open/link"), kind: Created::Symlink }, true),
         (Action::Read(at("plain/file")), true),
         (Action::Create { path: at("open/d"), kind: Created::Folder }, true),
         (Action::Create { path: at("open/a"), kind: Created::File }, true),

@@ -41,25 +41,19 @@ const WITH_LISTENER: libc::c_ulong =
 /// The flags with which GCC opens a header, or tries to. It does so hundreds of times for each source file.
 const HEADER_FLAGS: u32 = (libc::O_RDONLY | libc::O_NOCTTY) as u32;
 
-/// Landlock does not govern these. At the basic level they fail as they would on a plainer file system or
-/// kernel, which programs cope with.
-const UNSUPPORTED: &[(c_long, i32)] = &[
-    (libc::SYS_setxattr, libc::EOPNOTSUPP),
-    (libc::SYS_lsetxattr, libc::EOPNOTSUPP),
-    (libc::SYS_fsetxattr, libc::EOPNOTSUPP),
-    (libc::SYS_removexattr, libc::EOPNOTSUPP),
-    (libc::SYS_lremovexattr, libc::EOPNOTSUPP),
-    (libc::SYS_fremovexattr, libc::EOPNOTSUPP),
+/// Landlock does not govern these. At the basic level they fail as they would on a plainer kernel, which programs
+/// cope with.
+const UNSUPPORTED: &[c_long] = &[
     // `setxattrat`, `removexattrat` and `file_setattr`.
-    (463, libc::ENOSYS),
-    (466, libc::ENOSYS),
-    (469, libc::ENOSYS),
+    463,
+    466,
+    469,
     #[cfg(target_arch = "x86_64")]
-    (libc::SYS_utime, libc::ENOSYS),
+    libc::SYS_utime,
     #[cfg(target_arch = "x86_64")]
-    (libc::SYS_utimes, libc::ENOSYS),
+    libc::SYS_utimes,
     #[cfg(target_arch = "x86_64")]
-    (libc::SYS_futimesat, libc::ENOSYS),
+    libc::SYS_futimesat,
 ];
 
 /// The requests behind `chattr`: `FS_IOC_SETFLAGS` and `FS_IOC_FSSETXATTR`.
@@ -155,12 +149,13 @@ impl Filter {
             rules.push(Rule { call: libc::SYS_prctl, tests, action: fail(0) });
         } else {
             rules.extend(calls::ATTRIBUTE_CHANGES.iter().map(|call| always(*call, fail(libc::EPERM))));
+            rules.extend(calls::EXTENDED_ATTRIBUTE_CHANGES.iter().map(|call| always(*call, fail(libc::EOPNOTSUPP))));
         }
         if bounds.network != Network::Open || !bounds.local_servers {
             rules.extend(no_connecting_by_sending());
         }
         rules.push(no_io_uring());
-        rules.extend(UNSUPPORTED.iter().map(|(call, error)| always(*call, fail(*error))));
+        rules.extend(UNSUPPORTED.iter().map(|call| always(*call, fail(libc::ENOSYS))));
         rules.extend(FLAG_SETTERS.map(|code| when(libc::SYS_ioctl, 1, code, fail(libc::EPERM))));
         Ok(Self { program: program(&rules, &[], fail(libc::ENOSYS))? })
     }
@@ -191,7 +186,8 @@ fn watch_rules(bounds: &Bounds) -> Vec<Rule> {
     // A program that finds a folder read-only gives up without ever making the attempt that would ask.
     rules.extend(calls::ACCESS_TESTS.iter().map(|(call, mode)| with_bit(*call, *mode, libc::W_OK, WATCH)));
     rules.extend([libc::AF_INET, libc::AF_INET6].map(|family| when(libc::SYS_socket, 0, family as u32, WATCH)));
-    rules.extend(calls::ATTRIBUTE_CHANGES.iter().chain(calls::OTHERS).map(|call| always(*call, WATCH)));
+    let others = [calls::ATTRIBUTE_CHANGES, calls::EXTENDED_ATTRIBUTE_CHANGES, calls::OTHERS].concat();
+    rules.extend(others.into_iter().map(|call| always(call, WATCH)));
     rules
 }
 

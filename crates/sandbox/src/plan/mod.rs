@@ -237,8 +237,8 @@ impl Planner<'_> {
         }
     }
 
-    /// After a yes, and for a checkout, the watcher makes the change. Where there is none to do that, or where the
-    /// wall would split every folder above it, the audit stands in.
+    /// After a yes, and for a checkout, the watcher makes the change. Where there is no watcher, and at the basic
+    /// level, the audit stands in for these mounts.
     fn protect_what_runs_later(&mut self) {
         if self.facts.level != FenceLevel::Full || !self.facts.watched {
             return;

@@ -92,7 +92,7 @@ impl CommandJudge {
                 super::moves::unshare(path).or_log("give a linked dependency a file of its own");
             }
             Action::Create { path, kind: Created::Socket } => self.own_servers(|own| own.add_file(path)),
-            Action::Create { path, kind: Created::File } if self.is_secret(path) => {
+            Action::Create { path, kind: Created::File | Created::Symlink } if self.is_secret(path) => {
                 self.observed.lock().authored.insert(path.clone());
             }
             _ => {}
@@ -109,8 +109,9 @@ impl CommandJudge {
         // A link in the place of `.vscode` would turn an ordinary file into one that the editor runs.
         if may_put_a_link_at(path, attempt.action)
             && path.is_in(&self.layout().root)
+            && !matches!(self.plan.bounds.mode(path), Mode::Overlay(_))
             && let Some(inner) = self.layout().what_runs_later_in(path)
-            && !self.is_left_to_the_audit(&inner, attempt)
+            && !self.is_part_of_a_checkout(path, caller)
         {
             self.ask(Question::new(caller.program(), Operation::Write { path: inner, build_output: false }), caller)?;
         }
@@ -260,8 +261,13 @@ impl CommandJudge {
         if layout.governs(path) {
             return path.is_in(&layout.root) && self.asker.rights.kind != crate::rights::Kind::Service;
         }
-        let is_checkout = is_checking_out(attempt.caller) && !self.shell.worktree.is_ignored(path, false);
-        if is_checkout && path.is_in(&layout.root) && !path.is_dir() {
+        self.is_part_of_a_checkout(path, attempt.caller)
+    }
+
+    /// If it is, the user is told of the change after the command.
+    fn is_part_of_a_checkout(&self, path: &Path, caller: &dyn Caller) -> bool {
+        let is_checkout = is_checking_out(caller) && !self.shell.worktree.is_ignored(path, false);
+        if is_checkout && path.is_in(&self.layout().root) && !path.is_dir() {
             self.observed.lock().changed_by_git.insert(path.to_owned());
         }
         is_checkout
@@ -325,7 +331,7 @@ fn may_put_a_link_at(path: &Path, action: &Action) -> bool {
     let is_hidden_name = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
     is_hidden_name
         && match action {
-            Action::Create { kind, .. } => *kind == Created::File,
+            Action::Create { kind, .. } => *kind == Created::Symlink,
             Action::Rename { from, to, .. } | Action::HardLink { from, to } => {
                 if path == to {
                     from.is_symlink()

@@ -173,10 +173,10 @@ impl CommandJudge {
             "cp" | "install" => {
                 let named = self.paths_in_arguments(caller);
                 let sources = named.split_last().map_or(&[][..], |(_, sources)| sources);
-                let hidden = sources
-                    .iter()
-                    .find(|path| self.facts.secrets.contains(*path) && self.plan.hidden.contains_key(path));
-                if let Some(path) = hidden {
+                let is_copied = |path: &&PathBuf| {
+                    self.plan.hidden.contains_key(path) && sources.iter().any(|source| path.is_in(source))
+                };
+                for path in &Vec::from_iter(self.facts.secrets.iter().filter(is_copied).cloned()) {
                     let name = program.file_name().unwrap_or_default().to_string_lossy();
                     let question = Question::new(name, Operation::Read { path: path.clone(), tracked: false });
                     if let Err(ruling) = self.ask(question, caller) {

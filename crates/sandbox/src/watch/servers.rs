@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime};
 
 use lanyard_fence::Server;
 
-/// File systems read a clock that can be this far behind.
-const CLOCK_TICK: Duration = Duration::from_millis(10);
+/// File systems read a clock that can be a few of the kernel's ticks behind.
+const CLOCK_LAG: Duration = Duration::from_millis(50);
 /// A socket's file is made at once. This leaves room for a machine that is very busy.
 const LONGEST_BIND: Duration = Duration::from_secs(5);
 
@@ -32,7 +32,7 @@ impl OwnServers {
             Server::Socket(inode) => self.sockets.contains(inode),
             // The name alone proves nothing, since a command can move the user's socket there.
             Server::File { path, made } => self.files.get(path).is_some_and(|bound| {
-                made.is_none_or(|made| (*bound - CLOCK_TICK..*bound + LONGEST_BIND).contains(&made))
+                made.is_none_or(|made| (*bound - CLOCK_LAG..*bound + LONGEST_BIND).contains(&made))
             }),
         }
     }

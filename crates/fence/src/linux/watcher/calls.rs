@@ -90,6 +90,16 @@ pub enum Attribute {
     Owner(u32, u32),
     /// The address of two times, or zero for now.
     Times(u64),
+    /// An extended attribute, by the addresses of its name and its value.
+    Extended {
+        key: u64,
+        value: u64,
+        length: u64,
+        flags: u32,
+    },
+    RemoveExtended {
+        key: u64,
+    },
 }
 
 /// The calls that open a file, each with the position of its flags.
@@ -121,6 +131,16 @@ pub const ATTRIBUTE_CHANGES: &[c_long] = &[
     libc::SYS_chown,
     #[cfg(target_arch = "x86_64")]
     libc::SYS_lchown,
+];
+
+/// Nor these. `cp -a` sets the permissions of a folder this way.
+pub const EXTENDED_ATTRIBUTE_CHANGES: &[c_long] = &[
+    libc::SYS_setxattr,
+    libc::SYS_lsetxattr,
+    libc::SYS_fsetxattr,
+    libc::SYS_removexattr,
+    libc::SYS_lremovexattr,
+    libc::SYS_fremovexattr,
 ];
 
 /// The other calls that are watched whatever their arguments.
@@ -166,6 +186,8 @@ impl Call {
         let at = |folder: u64, address: u64| Name { folder: folder as i32, address };
         let here = |address: u64| Name { folder: AT_FDCWD, address };
         let set = |name, flags: u64, attribute| Self::SetAttribute { name, flags: flags as i32, attribute };
+        let extended = Attribute::Extended { key: b, value: c, length: d, flags: e as u32 };
+        let no_follow = libc::AT_SYMLINK_NOFOLLOW as u64;
         Some(match number {
             libc::SYS_openat => Self::Open { name: at(a, b), flags: c as i32, mode: d as u32 },
             libc::SYS_openat2 => Self::OpenHow { name: at(a, b), how: c },
@@ -184,6 +206,12 @@ impl Call {
             libc::SYS_fchown => set(at(a, 0), 0, Attribute::Owner(b as u32, c as u32)),
             libc::SYS_fchownat => set(at(a, b), e, Attribute::Owner(c as u32, d as u32)),
             libc::SYS_utimensat => set(at(a, b), d, Attribute::Times(c)),
+            libc::SYS_setxattr => set(here(a), 0, extended),
+            libc::SYS_lsetxattr => set(here(a), no_follow, extended),
+            libc::SYS_fsetxattr => set(at(a, 0), 0, extended),
+            libc::SYS_removexattr => set(here(a), 0, Attribute::RemoveExtended { key: b }),
+            libc::SYS_lremovexattr => set(here(a), no_follow, Attribute::RemoveExtended { key: b }),
+            libc::SYS_fremovexattr => set(at(a, 0), 0, Attribute::RemoveExtended { key: b }),
             libc::SYS_faccessat | libc::SYS_faccessat2 => Self::Access { name: at(a, b), mode: c as i32 },
             libc::SYS_socket => Self::Socket,
             libc::SYS_connect => Self::Connect { socket: a as i32, address: b, length: c as u32 },
@@ -231,7 +259,7 @@ mod tests {
     #[test]
     fn every_call_that_the_filter_hands_over_is_understood() {
         let with_arguments = OPENS.iter().chain(ACCESS_TESTS).map(|(number, _)| number);
-        for number in with_arguments.chain(ATTRIBUTE_CHANGES).chain(OTHERS) {
+        for number in with_arguments.chain(ATTRIBUTE_CHANGES).chain(EXTENDED_ATTRIBUTE_CHANGES).chain(OTHERS) {
             assert!(Call::decode(*number, [0; 6]).is_some(), "system call {number}");
         }
     }

@@ -33,9 +33,8 @@ impl Interpreter<'_> {
                 Ok(found.filter(|place| place.kind == Some(FileType::RegularFile)).map(|place| Action::Run(place.path)))
             }
             Call::MakeFolder { name, .. } => create(self.place(name, LastLink::Keep)?, Created::Folder),
-            Call::MakeNode { name, .. } | Call::Symlink { name, .. } => {
-                create(self.place(name, LastLink::Keep)?, Created::File)
-            }
+            Call::MakeNode { name, .. } => create(self.place(name, LastLink::Keep)?, Created::File),
+            Call::Symlink { name, .. } => create(self.place(name, LastLink::Keep)?, Created::Symlink),
             Call::Remove { name, flags } => {
                 let Some(Place { path, kind }) = self.place(name, LastLink::Keep)? else { return Ok(None) };
                 match (kind, flags & libc::AT_REMOVEDIR != 0) {

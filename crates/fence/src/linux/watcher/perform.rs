@@ -4,7 +4,7 @@
 //! meanwhile can redirect it. A folder is only ever opened in the command's own view, because its descriptor
 //! from outside would be a way around the mounts.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{Seek, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -29,6 +29,8 @@ const PASSED_ON: OFlags = OFlags::RWMODE
     .union(OFlags::TRUNC)
     .union(OFlags::SYNC)
     .union(OFlags::DIRECT);
+/// The kernel's limit for the value of an extended attribute.
+const LONGEST_ATTRIBUTE: u64 = 64 << 10;
 
 pub fn perform(call: Call, action: &Action, process: &Process<'_>, root: &OwnedFd) -> Result<Reply> {
     let masked = |mode: u32| Mode::from_raw_mode(mode & 0o7777 & !process.umask());
@@ -149,7 +151,22 @@ fn set_attribute(file: &OwnedFd, attribute: Attribute, process: &Process<'_>) ->
                 Timestamps { last_access: time(access, access_nanos), last_modification: time(change, change_nanos) };
             fs::utimensat(CWD, handle, &times, AtFlags::empty())
         }
+        Attribute::Extended { length, .. } if length > LONGEST_ATTRIBUTE => Err(Errno::TOOBIG),
+        Attribute::Extended { key, value, length, flags } => {
+            let mut bytes = vec![0; length as usize];
+            process.read(value, &mut bytes)?;
+            fs::setxattr(handle, unprivileged_key(key, process)?, &bytes, fs::XattrFlags::from_bits_retain(flags))
+        }
+        Attribute::RemoveExtended { key } => fs::removexattr(handle, unprivileged_key(key, process)?),
     }
+}
+
+/// Root's Lanyard could set other extended attributes too, such as the one that gives a program capabilities.
+fn unprivileged_key(address: u64, process: &Process<'_>) -> Result<OsString> {
+    let key = process.text(address)?;
+    let is_unprivileged =
+        ["user.", "system.posix_acl_"].iter().any(|start| key.as_encoded_bytes().starts_with(start.as_bytes()));
+    if is_unprivileged { Ok(key) } else { Err(Errno::OPNOTSUPP) }
 }
 
 /// `file` was opened without blocking, in case a named pipe had been put in its place.

@@ -101,7 +101,7 @@ impl Walls {
             }
             Action::SetAttributes(_) | Action::SetTimes(_) => is_basic,
             // The folders above a wall are mount points, so that they cannot be renamed.
-            Action::Remove(path) if !is_basic => self.has_wall_below(path),
+            Action::Remove(path) if !is_basic => self.has_wall_below(path) && self.is_real(action),
             Action::Write { path, .. } | Action::Create { path, .. } | Action::Remove(path) => {
                 is_basic && self.is_in_split_folder(path, stops_writes)
             }
@@ -134,7 +134,13 @@ impl Walls {
     pub fn follow(&mut self, action: &Action) {
         match action {
             Action::Remove(path) => self.forget(path),
-            Action::Rename { from, to, .. } => [from, to].into_iter().for_each(|path| self.forget(path)),
+            Action::Rename { from, to, exchange } => {
+                [from, to].into_iter().for_each(|path| self.forget(path));
+                self.carry_walls(from, to);
+                if *exchange {
+                    self.carry_walls(to, from);
+                }
+            }
             _ => {}
         }
         if let Action::Create { path, .. } | Action::Rename { to: path, .. } | Action::HardLink { to: path, .. } =
@@ -152,6 +158,13 @@ impl Walls {
         if self.bounds.paths.contains_key(path) || self.bounds.below(path).next().is_some() {
             self.bounds.paths.retain(|entry, mode| *mode != Mode::Write || !entry.is_in(path));
         }
+    }
+
+    /// For the same reason, the walls inside a folder that was moved now stand at its new name.
+    fn carry_walls(&mut self, from: &Path, to: &Path) {
+        let walls = self.bounds.paths.iter().filter(|(_, mode)| **mode != Mode::Write);
+        let moved: Vec<_> = walls.filter_map(|(path, mode)| Some((to.join(path.below(from)?), mode.clone()))).collect();
+        self.bounds.paths.extend(moved);
     }
 
     fn is_readable(&self, path: &Path) -> bool {

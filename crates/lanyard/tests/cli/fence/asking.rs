@@ -176,3 +176,22 @@ async fn what_a_command_was_let_make_beside_an_env_file_it_can_read() {
         assert!(result(&world).starts_with("one\ntwo\nnew\n"), "{}", result(&world));
     }
 }
+
+#[tokio::test]
+async fn after_a_yes_a_folder_with_guarded_files_can_be_moved_and_copied_as_in_a_shell() {
+    let cases = [
+        (json!({}), "web/a/.envrc", "mv web old && echo new > old/a/.envrc && rm -r old"),
+        (json!({}), "web/a/.env", "mv web old && rm -r old"),
+        (json!({}), "web/a/.env", "cp -r web copy && test -s copy/a/.env"),
+        (json!({}), ".husky/pre-commit", "mkdir -p hooks/lib && cp -a hooks/. .husky"),
+        (json!({"edit": "ask"}), "web/a/b", "cp -a web copy"),
+    ];
+    for (permission, name, line) in cases {
+        for (world, level) in levels() {
+            world.user_config(json!({"permission": permission}));
+            world.write(name, format!("TOKEN={SECRET}\n"));
+            answering(&world, Answer::Once, vec![bash(script(&world, &format!("{line} && echo done")))]).await;
+            assert!(result(&world).starts_with("done\n"), "{line} at {level:?}: {}", result(&world));
+        }
+    }
+}

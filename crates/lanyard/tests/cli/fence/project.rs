@@ -367,9 +367,55 @@ fn a_link_cannot_stand_in_for_an_editors_folder() {
             fails("ln -s mine .vscode", "run or loaded later"),
             fails("mv link .vscode", "run or loaded later"),
             fails("ln -P link .vscode", "run or loaded later"),
-            works("mv .zed .idea").not_saying("["),
+            works("mv .zed .idea && touch .codex").not_saying("["),
         ];
         world.play(&["--auto"], &steps);
         assert!(!world.exists(".vscode"));
+
+        std::os::unix::fs::symlink("mine", world.path(".cursor")).unwrap();
+        world.commit();
+        world.play(&[], &[works("rm .cursor && git checkout .cursor").saying("Git changed .cursor,")]);
+    }
+    let Some(world) = full() else { return };
+    world.play(PLAN, &[works("ln -s src .vscode").not_saying("stopped")]);
+}
+
+#[test]
+fn an_editor_that_keeps_saving_a_guarded_file_does_not_end_commands() {
+    let Some(world) = full() else { return };
+    let (file, draft) = (world.write(".idea/workspace.xml", ""), world.path(".idea/draft"));
+    std::thread::scope(|scope| {
+        let commands = scope.spawn(|| world.play(&[], &[(); 5].map(|()| works("sleep 0.05"))));
+        while !commands.is_finished() {
+            std::fs::write(&draft, "").and_then(|()| std::fs::rename(&draft, &file)).unwrap();
+        }
+    });
+}
+
+#[test]
+fn extended_attributes_follow_the_edit_rule() {
+    for (world, _) in levels() {
+        let locked = world.write("locked", "");
+        world.user_config(json!({"permission": {"edit": {"locked": "deny"}}}));
+        let with_os = |code: &str| python(&format!("import os; {code}"));
+        let steps = [
+            works(with_os(
+                "os.setxattr('README.md', 'user.a', b'1'); assert os.getxattr('README.md', 'user.a') == b'1'",
+            )),
+            works(with_os("os.removexattr('README.md', 'user.a'); assert 'user.a' not in os.listxattr('README.md')")),
+            fails(with_os("os.setxattr('locked', 'user.a', b'1')"), STOPPED),
+            fails(with_os("os.setxattr('README.md', 'trusted.a', b'1')"), "Errno"),
+        ];
+        // Not every file system has them.
+        if world
+            .command_for("sh")
+            .arg("-c")
+            .arg(with_os(&format!("os.setxattr({locked:?}, 'user.b', b'')")))
+            .status()
+            .unwrap()
+            .success()
+        {
+            world.play(&[], &steps);
+        }
     }
 }
