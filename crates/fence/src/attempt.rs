@@ -125,7 +125,7 @@ pub trait Caller {
     fn servers_at(&self, address: &Address) -> Vec<Server>;
 
     /// Takes the mask off a [`crate::Mode::Hidden`] path for the rest of the command, if it has one. A widened
-    /// read works without that, but `stat` would go on describing the mask.
+    /// read works without that, but `stat` would go on giving the mask's inode.
     fn unmask(&self, path: &Path);
 
     /// Runs `wait`, which may take minutes. Meanwhile the command's other calls are taken in and queued,

@@ -14,6 +14,8 @@ pub struct Bounds {
     /// before their last part. One that does not exist is passed over.
     #[serde(serialize_with = "to_pairs", deserialize_with = "from_pairs")]
     pub paths: PathMap<Mode>,
+    /// The [`Mode::Hidden`] paths for which `stat` is to go on working, as it does for [`Mode::Closed`] ones.
+    pub lookalikes: BTreeSet<OsString>,
     pub network: Network,
     /// Whether servers on this machine that the command did not start are within reach. Seatbelt enforces
     /// this itself. On Linux it is the [`crate::Judge`] that tells such servers from the command's own.
@@ -34,6 +36,7 @@ impl Default for Bounds {
     fn default() -> Self {
         Self {
             paths: PathMap::default(),
+            lookalikes: BTreeSet::new(),
             network: Network::Open,
             local_servers: true,
             loopback: false,

@@ -13,8 +13,10 @@ use super::mount;
 use crate::Mode;
 use crate::wire::During;
 
-/// What covers a hidden file. It must be a regular file, or a loader would take `.env` for absent and go on
-/// without trying to open it. And it must never read as empty, or git could commit that over the real file.
+/// Where each command's [`super::lookalikes`] are mounted.
+pub const LOOKALIKES: &str = "/dev/.fence/lookalikes";
+/// What covers a hidden file that has no lookalike. It must be a regular file, or a loader would take `.env` for absent
+/// and go on without trying to open it. And it must never read as empty, or git could commit that over the real file.
 pub const FILE_MASK: &str = "/dev/.fence/file";
 pub const FOLDER_MASK: &str = "/dev/.fence/folder";
 /// Where each command's [`Mode::Copy`] files are mounted.
@@ -64,6 +66,7 @@ fn replace_dev() -> io::Result<()> {
     }
 
     fs::create_dir_all(COPIES)?;
+    fs::create_dir(LOOKALIKES)?;
     rustix::fs::mkdir(FOLDER_MASK, rustix::fs::Mode::empty())?;
     rustix::fs::mknodat(CWD, FILE_MASK, FileType::Socket, rustix::fs::Mode::empty(), 0)?;
     // The socket stays as the mask on a kernel that has no such file.

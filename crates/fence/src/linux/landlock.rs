@@ -36,6 +36,12 @@ pub fn keep_signals_and_abstract_sockets_in(version: u32) -> io::Result<()> {
     enforce(&descriptor_of(ruleset.map_err(io::Error::other)?)?)
 }
 
+/// For the calling thread alone, and for good.
+pub fn forbid_reading() -> io::Result<()> {
+    let ruleset = Ruleset::default().handle_access(AccessFs::from_read(ABI::V1)).and_then(Ruleset::create);
+    enforce(&descriptor_of(ruleset.map_err(io::Error::other)?)?)
+}
+
 /// At the full level: divides `bounds` into what mounts have to enforce and, if it is usable, what Landlock has to.
 ///
 /// Landlock closes a path by giving rights to everything beside it, so files that are made there later get

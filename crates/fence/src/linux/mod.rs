@@ -7,6 +7,7 @@
 
 mod devices;
 mod landlock;
+mod lookalikes;
 mod mount;
 mod namespaces;
 pub mod peer;

@@ -20,9 +20,9 @@ pub struct Sources {
     root: File,
     mount_table: File,
     places: Vec<(PathBuf, Identity)>,
-    /// The readable folders above a closed one, each with the time of its last change. Landlock was told
-    /// the names in them one by one, and would refuse a new one.
-    listed: Vec<(PathBuf, Option<(i64, i64)>)>,
+    /// What must not change at all, with the time of its last change. Landlock was told the names in the folders
+    /// above a closed one, and would refuse a new one. A lookalike shows what was there when it was made.
+    fixed: Vec<(PathBuf, Option<(i64, i64)>)>,
 }
 
 impl Sources {
@@ -37,8 +37,9 @@ impl Sources {
         let closed = bounds.steps().filter(|(_, mode)| **mode == Mode::Closed);
         let above: BTreeSet<_> = closed.flat_map(|(path, _)| path.ancestors()).collect();
         let listed = above.into_iter().filter(|folder| *bounds.mode(folder) == Mode::Read);
-        let listed = listed.map(|folder| (folder.to_owned(), last_change(&root, folder))).collect();
-        Ok(Self { root, mount_table, places, listed })
+        let fixed = listed.chain(bounds.lookalikes.iter().map(Path::new));
+        let fixed = fixed.map(|path| (path.to_owned(), last_change(&root, path))).collect();
+        Ok(Self { root, mount_table, places, fixed })
     }
 
     /// Ready when something has been mounted or unmounted on the machine.
@@ -49,7 +50,7 @@ impl Sources {
     /// Whether each path still names the same file, or still none.
     pub fn is_unchanged(&self) -> bool {
         self.places.iter().all(|(path, then)| status(&self.root, path).map(identity) == *then)
-            && self.listed.iter().all(|(folder, then)| last_change(&self.root, folder) == *then)
+            && self.fixed.iter().all(|(path, then)| last_change(&self.root, path) == *then)
     }
 }
 
@@ -57,8 +58,8 @@ fn identity(status: Stat) -> (u64, u64) {
     (status.st_dev, status.st_ino)
 }
 
-fn last_change(root: &File, folder: &Path) -> Option<(i64, i64)> {
-    status(root, folder).map(|status| (status.st_ctime, status.st_ctime_nsec as i64))
+fn last_change(root: &File, path: &Path) -> Option<(i64, i64)> {
+    status(root, path).map(|status| (status.st_ctime, status.st_ctime_nsec as i64))
 }
 
 fn status(root: &File, path: &Path) -> Option<Stat> {

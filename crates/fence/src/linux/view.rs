@@ -1,5 +1,6 @@
 //! The file system as one command sees it at the full level.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -10,11 +11,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags};
-use rustix::fs::CWD;
+use rustix::fs::{CWD, FileType};
 use rustix::mount::UnmountFlags;
 use rustix::thread::UnshareFlags;
 
 use super::devices::{COPIES, FILE_MASK, FOLDER_MASK};
+use super::lookalikes::Lookalikes;
 use super::mount;
 use crate::helper::signals;
 use crate::wire::During;
@@ -30,6 +32,7 @@ pub struct View {
     covered: Vec<PathBuf>,
     /// Each [`Mode::Copy`] path, with the file that stands in for it.
     copies: BTreeMap<PathBuf, PathBuf>,
+    lookalikes: LazyCell<Option<Lookalikes>>,
     mount_table: File,
     pub overlay_refused: bool,
 }
@@ -42,6 +45,7 @@ impl View {
         let mut view = Self {
             copies: make_copies(&bounds)?,
             covered: Vec::new(),
+            lookalikes: LazyCell::new(|| Lookalikes::mount().ok()),
             mount_table: File::open("/proc/self/mountinfo")?,
             overlay_refused: false,
             bounds,
@@ -168,13 +172,22 @@ impl View {
     fn tree(&self, path: &Path, mode: &Mode, place: &OwnedFd) -> io::Result<OwnedFd> {
         match (mode, self.copies.get(path)) {
             (Mode::Write, _) => mount::clone(place, ""),
-            (Mode::Hidden | Mode::Unreachable, _) => {
-                mount::clone(CWD, if mount::is_folder(place)? { FOLDER_MASK } else { FILE_MASK })
-            }
+            (Mode::Hidden | Mode::Unreachable, _) => self.mask_for(path, place),
             // A link, because git follows it and then saves by renaming, which a mounted file would refuse.
             (_, Some(copy)) => mount::clone(CWD, copy.with_extension("link")),
             _ => mount::clone(place, "").and_then(|tree| mount::freeze(&tree).map(|()| tree)),
         }
+    }
+
+    fn mask_for(&self, path: &Path, place: &OwnedFd) -> io::Result<OwnedFd> {
+        let kind = FileType::from_raw_mode(rustix::fs::fstat(place)?.st_mode);
+        let lookalikes = self.bounds.lookalikes.contains(path.as_os_str()).then(|| self.lookalikes.as_ref()).flatten();
+        let lookalike = lookalikes.and_then(|lookalikes| match kind {
+            FileType::Directory => lookalikes.of_folder(place).ok(),
+            FileType::RegularFile => lookalikes.of_file(place).ok(),
+            _ => None,
+        });
+        lookalike.map_or_else(|| mount::clone(CWD, if kind.is_dir() { FOLDER_MASK } else { FILE_MASK }), Ok)
     }
 
     /// A mount point cannot be renamed, even if another mount covers it. So these mounts go in first,

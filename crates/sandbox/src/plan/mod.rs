@@ -45,6 +45,7 @@ pub fn plan(rights: &Rights, facts: &Facts) -> Plan {
     planner.protect_what_runs_later();
     planner.shut_off_fixed_places();
     let mut plan = planner.plan;
+    plan.bounds.lookalikes = plan.hidden.keys().map(OsString::from).collect();
     plan.bounds.group = rights.group();
     plan.bounds.local_servers = !rights.policy.is_confined() && rights.standing != Standing::Inspecting;
     plan

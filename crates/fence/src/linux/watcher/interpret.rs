@@ -84,9 +84,11 @@ impl Interpreter<'_> {
     }
 
     fn open(&self, name: Name, flags: OFlags) -> Result<Option<Action>> {
-        // A file without a name changes nothing until it is linked, and programs do without one if they must.
-        if flags.contains(OFlags::PATH) || flags.contains(OFlags::TMPFILE) {
+        if flags.contains(OFlags::PATH) {
             return Ok(None);
+        }
+        if flags.contains(OFlags::TMPFILE) {
+            return self.make_unnamed(name);
         }
         let writes = flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::TRUNC);
         let spelt = PathBuf::from(self.process.text(name.address)?);
@@ -109,6 +111,14 @@ impl Interpreter<'_> {
             Some(FileType::RegularFile | FileType::Fifo) if !writes => Some(Action::Read(path)),
             _ => None,
         })
+    }
+
+    /// A file without a name changes nothing until it is linked. Where the sandbox could not let that happen, the
+    /// program is told that the file system has no such files. It then makes one with a name, which is judged.
+    fn make_unnamed(&self, folder: Name) -> Result<Option<Action>> {
+        let Some(folder) = self.existing(folder, LastLink::Follow)? else { return Ok(None) };
+        let named = Action::Create { path: folder.join("*"), kind: Created::File };
+        if self.walls.allow(&named) && !self.walls.get_in_the_way(&named) { Ok(None) } else { Err(Errno::OPNOTSUPP) }
     }
 
     fn connect(&self, raw: RawAddress) -> Result<Option<Action>> {

@@ -119,7 +119,8 @@ fn a_hidden_file_cannot_be_freed_or_harmed() {
 fn a_file_that_an_editor_saves_is_hidden_again() {
     let Some(world) = full() else { return };
     world.write(".env", "K=old\n");
-    let line = "touch started; until [ -e saved ] && [ ! -s .env ]; do sleep 0.01; done; echo end-$((1+1)); cat .env";
+    let line = "touch started; until [ -e saved ] && [ $(stat -c %d .env) != $(stat -c %d .) ]; do sleep 0.01; done; \
+        echo end-$((1+1)); cat .env";
     let marker = world.script([bash(format!("bash {}", world.write("../wait", line).display()))]);
     let process = world.start(&["run", &marker]);
     wait_for("the command", || world.exists("started"));
@@ -348,5 +349,22 @@ fn an_installed_packages_sample_settings_are_no_secrets() {
         world.write("vendor/loader/tests/.env", "GREETING=hello-from-the-sample\n");
         world.user_config(json!({"permission": {"bash": {"echo *": "allow"}}}));
         world.play(&[], &[works("echo hello-from-the-sample").direct().not_saying("redacted")]);
+    }
+}
+
+#[test]
+fn a_program_that_looks_before_it_opens_does_not_pass_over_a_denied_file_in_silence() {
+    for (world, _) in levels() {
+        world.user_config(json!({"permission": {"read": {"vault/*": "deny", "*.pem": "deny"}}}));
+        for name in ["vault/deep/key", "key.pem"] {
+            world.write(name, SECRET);
+            let looks = format!("if [ -s {name} ] && [ -r {name} ]; then cat {name}; fi");
+            // The watcher does not see how a C compiler opens its sources, so that is up to the kernel.
+            let steps = [fails(looks, "The sandbox stopped"), fails(format!("cc -E -x c {name}"), "Permission denied")];
+            world.play(&[], &steps);
+            world.play(&["--agent", "plan"], &steps);
+        }
+        world.play(&[], &[fails("ls vault/deep", "The sandbox stopped").not_saying("key")]);
+        assert_lacks(&world.sent(), SECRET);
     }
 }

@@ -92,3 +92,15 @@ fn a_change_to_what_an_editor_would_run_is_reported() {
         world.play(&[], &steps);
     }
 }
+
+#[test]
+fn the_kernel_alone_keeps_a_denied_folder_shut_while_stat_works_in_it() {
+    for (world, _) in unwatched().filter(|(_, level)| *level == Level::Full) {
+        world.user_config(json!({"permission": {"read": {"vault/*": "deny"}}}));
+        world.write("vault/deep/key", SECRET);
+        let shut = ["ls vault", "ls vault/deep", "cat vault/deep/key", "cd vault/deep && cat < key"];
+        world.play(&[], &shut.map(|line| fails(line, "Permission denied")));
+        world.play(&[], &[works("test -s vault/deep/key"), fails("ln vault/deep/key mine", "cross-device")]);
+        assert_lacks(&world.sent(), SECRET);
+    }
+}
