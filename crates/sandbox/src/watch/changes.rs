@@ -261,12 +261,24 @@ impl CommandJudge {
         if layout.governs(path) {
             return path.is_in(&layout.root) && self.asker.rights.kind != crate::rights::Kind::Service;
         }
-        self.is_part_of_a_checkout(path, attempt.caller)
+        (matches!(attempt.action, Action::Remove(_)) && self.is_in_a_throw_away_folder(path))
+            || self.is_part_of_a_checkout(path, attempt.caller)
+    }
+
+    /// Whether a guarded file is in an ignored folder that is ordinary itself, as a clone in `tmp` is.
+    fn is_in_a_throw_away_folder(&self, path: &Path) -> bool {
+        let layout = self.layout();
+        let mut folders =
+            path.upward().skip(1).take_while(|folder| *folder != layout.root && folder.is_in(&layout.root));
+        let is_ordinary = |folder: &&Path| !self.is_guarded(folder) && layout.what_runs_later_in(folder).is_none();
+        !self.asker.hooks.iter().any(|hooks| path.is_in(hooks))
+            && folders.find(is_ordinary).is_some_and(|folder| self.shell.worktree.is_ignored(folder, true))
     }
 
     /// If it is, the user is told of the change after the command.
     fn is_part_of_a_checkout(&self, path: &Path, caller: &dyn Caller) -> bool {
-        let is_checkout = is_checking_out(caller) && !self.shell.worktree.is_ignored(path, false);
+        let is_checkout = is_checking_out(caller)
+            && (!self.shell.worktree.is_ignored(path, false) || self.is_in_a_throw_away_folder(path));
         if is_checkout && path.is_in(&self.layout().root) && !path.is_dir() {
             self.observed.lock().changed_by_git.insert(path.to_owned());
         }

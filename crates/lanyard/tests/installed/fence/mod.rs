@@ -164,4 +164,4 @@ macro_rules! projects {
     };
 }
 
-projects!(c, databases, dotenv, git, go, home, hooks, java, node, python, rust);
+projects!(c, databases, dotenv, everyday, git, go, home, hooks, java, node, python, rust);
