@@ -13,13 +13,16 @@ command made is deleted before each run, and must be there after it. A ratio is 
 the same round. The table has the median ratio, with the lowest and the highest: a difference that is smaller than
 that range is noise.
 
-c      `make -j2` of 40 generated files, whose objects git ignores
-cargo  A debug build of a program with four small dependencies, one of which has a build script
-npm    `npm ci --offline` of ESLint and its dependencies
-pip    `pip install --no-index` of Rich and its dependencies into a virtual environment
+c              `make -j2` of 40 generated files, whose objects git ignores
+cargo          A debug build of a program with regex, serde_json and clap
+npm            `npm ci` of Vite, TypeScript, React and ESLint, from the registry and with an empty cache
+pip            A new virtual environment, and `pip install` of pandas and Flask from the registry with no cache
+cargo-small    A debug build with four small dependencies, one of which has a build script
+npm-offline    `npm ci --offline` of ESLint and its dependencies
+pip-offline    `pip install --no-index` of Rich and its dependencies
 
-The packages are fetched once, before any timing, with your own settings for each registry. This needs Linux, git,
-make, a C compiler, cargo, npm and pip.
+The last three take about a second and do little but make files, which is the sandbox's worst case. Their packages are
+fetched once, before any timing. This needs Linux, git, make, a C compiler, cargo, npm and pip.
 """
 
 from __future__ import annotations
@@ -27,6 +30,7 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -52,6 +56,8 @@ class Workload:
     command: str
     # A file that only a successful run leaves. The top folder of its path is what the command makes.
     proof: str
+    # A folder in the home folder that is deleted before each run.
+    cache: str | None = None
 
     @property
     def made(self) -> str:
@@ -78,16 +84,15 @@ def prepare_c(world: World) -> None:
     world.write("Makefile", "\n".join(rules) + "\n")
 
 
-def prepare_cargo(world: World) -> None:
-    crates = {"anyhow": "1.0.95", "itoa": "1.0.14", "log": "0.4.22", "semver": "1.0.24"}
+def prepare_cargo(crates: dict[str, str], world: World) -> None:
     package = '[package]\nname = "sample"\nedition = "2021"\n[workspace]\n[dependencies]\n'
     world.write("Cargo.toml", package + "".join(f'{name} = "={version}"\n' for name, version in crates.items()))
-    world.write("src/main.rs", 'fn main() -> anyhow::Result<()> { semver::Version::parse("1.0.0")?; Ok(()) }\n')
+    world.write("src/main.rs", "fn main() {}\n")
     world.write(".cargo/config.toml", fetch(world, "cargo", "vendor"))
 
 
-def prepare_npm(world: World) -> None:
-    world.write("package.json", json.dumps({"private": True, "dependencies": {"eslint": "9.17.0"}}))
+def prepare_npm(packages: dict[str, str], world: World) -> None:
+    world.write("package.json", json.dumps({"private": True, "dependencies": packages}))
     # Offline, npm finds a package in its cache only if the lock file has its address.
     settings = ["omit-lockfile-registry-resolved", "audit", "update-notifier"]
     world.write(".npmrc", "".join(f"{setting}=false\n" for setting in settings))
@@ -95,17 +100,41 @@ def prepare_npm(world: World) -> None:
 
 
 def prepare_pip(world: World) -> None:
+    world.write("requirements.txt", "pandas==2.2.3\nflask==3.1.0\n")
+
+
+def prepare_pip_offline(world: World) -> None:
     fetch(world, sys.executable, "-m", "pip", "download", "--dest=wheels", "rich==13.9.4")
 
 
 PYTHON = sys.executable
+CRATES = {"regex": "1.11.1", "serde_json": "1.0.135", "clap": "4.5.26"}
+SMALL_CRATES = {"anyhow": "1.0.95", "itoa": "1.0.14", "log": "0.4.22", "semver": "1.0.24"}
+ESLINT = {"eslint": "9.17.0"}
+WEB_PACKAGES = {"vite": "6.0.7", "typescript": "5.7.3", "react": "19.0.0", "react-dom": "19.0.0", **ESLINT}
+# The variables that say how to reach a registry from this machine.
+REGISTRY_SETTINGS = re.compile(r"^(pip|npm_config)_|_proxy$|cert|ca_bundle", re.IGNORECASE)
 WORKLOADS = {
     "c": Workload("A C build", prepare_c, "make -j2", "build/program"),
-    "cargo": Workload("`cargo build`", prepare_cargo, "cargo build --offline", "target/debug/sample"),
-    "npm": Workload("`npm ci`", prepare_npm, "npm ci --offline", "node_modules/.bin/eslint"),
+    "cargo": Workload("`cargo build`", partial(prepare_cargo, CRATES), "cargo build --offline", "target/debug/sample"),
+    "npm": Workload(
+        "`npm ci`", partial(prepare_npm, WEB_PACKAGES), "npm ci", "node_modules/.bin/vite", cache=".npm/_cacache"
+    ),
     "pip": Workload(
         "`pip install`",
         prepare_pip,
+        f"{PYTHON} -m venv .venv && .venv/bin/pip install --no-cache-dir -r requirements.txt",
+        ".venv/bin/flask",
+    ),
+    "cargo-small": Workload(
+        "A small `cargo build`", partial(prepare_cargo, SMALL_CRATES), "cargo build --offline", "target/debug/sample"
+    ),
+    "npm-offline": Workload(
+        "`npm ci --offline`", partial(prepare_npm, ESLINT), "npm ci --offline", "node_modules/.bin/eslint"
+    ),
+    "pip-offline": Workload(
+        "`pip install --no-index`",
+        prepare_pip_offline,
         f"{PYTHON} -m venv --without-pip .venv && {PYTHON} -m pip --python .venv install --no-index wheels/*",
         ".venv/bin/pygmentize",
     ),
@@ -136,6 +165,7 @@ def measure(program: str, model: Model, workload: Workload, rounds: int) -> list
             each.commit()
             # Without this, rustup would look for its toolchains in the throw-away home folder.
             each.environment["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))
+            each.environment |= {name: value for name, value in os.environ.items() if REGISTRY_SETTINGS.search(name)}
         plain: list[Cost] = []
         fenced: list[Cost] = []
         with opened_editor(world) as editor:
@@ -146,6 +176,8 @@ def measure(program: str, model: Model, workload: Workload, rounds: int) -> list
             for _ in range(rounds + 1):
                 for costs, place, run in turns:
                     shutil.rmtree(place.project / workload.made, ignore_errors=True)
+                    if workload.cache:
+                        shutil.rmtree(place.home / workload.cache, ignore_errors=True)
                     processes.settle(editor.pid)
                     costs.append(run())
                     if not (place.project / workload.proof).exists():
