@@ -51,7 +51,7 @@ pub enum Mode {
     Write,
     Read,
     /// Files cannot be opened, but `stat` works. So a program that looks before it opens does make its attempt,
-    /// where a [`Self::Hidden`] folder would seem empty to it. Inside a writable folder the two are the same.
+    /// where a [`Self::Hidden`] folder would seem empty to it. Inside a writable folder it gets a mask too.
     Closed,
     /// Covered by a mask, where there are mounts. The mask of a file is a regular file that nobody can open.
     Hidden,

@@ -12,6 +12,7 @@ use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
 
 use rustix::fs::{CWD, Mode, OFlags};
+use rustix::process::{Resource, getrlimit};
 
 use super::devices::{FOLDER_MASK, LOOKALIKES};
 use super::{landlock, mount};
@@ -39,6 +40,10 @@ impl Lookalikes {
 
     pub fn of_file(&self, place: &OwnedFd) -> io::Result<OwnedFd> {
         let real = fs::metadata(mount::path_of(place))?;
+        // To go past `ulimit -f` would end the keeper with a signal.
+        if getrlimit(Resource::Fsize).current.is_some_and(|limit| real.len() > limit) {
+            return Err(ErrorKind::FileTooLarge.into());
+        }
         let name = self.count.replace(self.count.get() + 1).to_string();
         let how = OFlags::WRONLY | OFlags::CREATE | OFlags::CLOEXEC;
         let blank = File::from(rustix::fs::openat(&self.blanks, &name, how, Mode::empty())?);

@@ -19,8 +19,8 @@ pub fn spawn(mut command: Command) -> io::Result<Pid> {
         failure = Some(command.exec());
         127
     };
-    // SAFETY: the keeper has one thread. What `exec` leaves behind is its own allocations and a changed
-    // environment, which the keeper does not read.
+    // SAFETY: the keeper has one thread, as it joins any other at once. What `exec` leaves behind is its own
+    // allocations and a changed environment, which the keeper does not read.
     let child = unsafe { vfork(0, &mut execute) }?;
     let Some(failure) = failure else { return Ok(child) };
     waitpid(Some(child), WaitOptions::empty())?;

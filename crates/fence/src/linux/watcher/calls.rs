@@ -133,7 +133,7 @@ pub const ATTRIBUTE_CHANGES: &[c_long] = &[
     libc::SYS_lchown,
 ];
 
-/// Nor these. `cp -a` sets the permissions of a folder this way.
+/// Landlock does not govern these either. `cp -a` sets the permissions of a folder this way.
 pub const EXTENDED_ATTRIBUTE_CHANGES: &[c_long] = &[
     libc::SYS_setxattr,
     libc::SYS_lsetxattr,

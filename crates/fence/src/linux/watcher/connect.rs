@@ -14,7 +14,7 @@ use rustix::io::{Errno, Result};
 use rustix::net::sockopt::{Timeout, set_socket_timeout, socket_timeout};
 
 use super::listener::Reply;
-use super::process::{Process, errno, has_signal_to_handle};
+use super::process::{Process, errno, interruption};
 use super::sockets::Lender;
 use crate::Address;
 use crate::linux::{checked, mount};
@@ -23,8 +23,6 @@ use crate::linux::{checked, mount};
 const LONGEST_ADDRESS: usize = size_of::<libc::sockaddr_un>();
 /// While a connection is being made, this is how often the watcher looks whether its caller is still waiting for it.
 const SLICE: Duration = Duration::from_millis(50);
-/// The kernel's `ERESTARTSYS`. Once the signal's handler has run, the call fails or starts again, as that handler asks.
-const INTERRUPTED: Errno = Errno::from_raw_os_error(512);
 
 /// A `struct sockaddr`, copied from the command's memory.
 pub struct RawAddress(Vec<u8>);
@@ -87,10 +85,13 @@ impl Destination {
         }
         let own_limit = socket_timeout(socket, Timeout::Send)?;
         set_socket_timeout(socket, Timeout::Send, Some(own_limit.map_or(SLICE, |limit| limit.min(SLICE))))?;
+        let slice_began = Instant::now();
         let outcome = self.connect(socket);
         set_socket_timeout(socket, Timeout::Send, own_limit)?;
         let has_time = own_limit.is_none_or(|limit| started.elapsed() < limit);
         match outcome {
+            // This one is also the answer, at once, of a kernel that is short of something.
+            Err(Errno::AGAIN) if slice_began.elapsed() < SLICE / 2 => Err(Errno::AGAIN),
             Err(Errno::INPROGRESS | Errno::ALREADY | Errno::AGAIN | Errno::INTR) if has_time => Ok(false),
             // The caller has made only one call.
             Err(Errno::ALREADY) => Err(Errno::INPROGRESS),
@@ -118,12 +119,22 @@ pub fn start(process: Process<'_>, socket: i32) -> Result<()> {
     let (thread, call, replier) = (process.id, process.call, process.listener.replier.clone());
     let destination = process.destination.into_inner().ok_or(Errno::ACCESS)?;
     let connect = move || {
-        let started = Instant::now();
+        let (started, mut first) = (Instant::now(), None);
         while replier.is_waiting(call) {
-            let reply = match lender.with_socket(socket, |socket| destination.connect_briefly(&socket, started)) {
+            let go_on = |socket: OwnedFd| {
+                // Between two slices, another thread may have closed the socket and reused its number.
+                let inode = rustix::fs::fstat(&socket)?.st_ino;
+                if *first.get_or_insert(inode) != inode {
+                    return Err(Errno::BADF);
+                }
+                destination.connect_briefly(&socket, started)
+            };
+            let reply = match lender.with_socket(socket, go_on) {
                 Ok(true) => Reply::Done,
-                Ok(false) if has_signal_to_handle(thread) => Reply::Fail(INTERRUPTED),
-                Ok(false) => continue,
+                Ok(false) => match interruption(thread) {
+                    Some(error) => Reply::Fail(error),
+                    None => continue,
+                },
                 Err(error) => Reply::Fail(error),
             };
             return replier.send(call, reply);

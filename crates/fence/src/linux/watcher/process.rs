@@ -18,6 +18,8 @@ use crate::{Address, Caller, Server, wire};
 /// Nearly every path is shorter than this, and copying a whole page for each would be felt.
 const FIRST_READ: usize = 256;
 const MOST_ARGUMENTS: u64 = 4096;
+/// The kernel's `ERESTARTSYS`. Once the signal's handler has run, the call fails or starts again, as that handler asks.
+const RESTART: Errno = Errno::from_raw_os_error(512);
 
 pub struct Process<'a> {
     /// The calling thread's id, as this process sees it.
@@ -152,12 +154,18 @@ impl Caller for Process<'_> {
     }
 }
 
-/// Whether the kernel is waiting to give this thread a signal.
-pub fn has_signal_to_handle(thread: u32) -> bool {
+/// The error with which a thread's call is to end, if the kernel is waiting to give that thread a signal.
+pub fn interruption(thread: u32) -> Option<Errno> {
     let signals = |label| status(thread, label).and_then(|mask| u64::from_str_radix(&mask, 16).ok()).unwrap_or(0);
-    // A signal for the whole process goes to its first thread, unless that thread blocks it.
+    let is_pending = |label| signals(label) & !signals("SigBlk:") != 0;
+    if is_pending("SigPnd:") {
+        return Some(RESTART);
+    }
+    // A signal for the whole process mostly goes to its first thread. If another took it, the program would see
+    // `RESTART` itself, which is no error that it knows.
     let is_first = status(thread, "Tgid:") == Some(thread.to_string());
-    (signals("SigPnd:") | if is_first { signals("ShdPnd:") } else { 0 }) & !signals("SigBlk:") != 0
+    let is_alone = || status(thread, "Threads:").is_some_and(|count| count == "1");
+    (is_first && is_pending("ShdPnd:")).then(|| if is_alone() { RESTART } else { Errno::INTR })
 }
 
 fn status(thread: u32, label: &str) -> Option<String> {
