@@ -9,8 +9,9 @@ use lanyard_policy::Operation;
 use lanyard_protocol::Effect;
 use tokio::runtime::Handle;
 
-use super::Audit;
-use crate::git::control::{Control, Controls};
+use super::{Audit, Baseline};
+use crate::facts::scan::Scan;
+use crate::git::control::{self, Control, Controls};
 use crate::git::settings::{self, Difference, HOOKS_PATH};
 use crate::list_paths;
 use crate::watch::asker::Question;
@@ -74,9 +75,11 @@ impl Audit<'_> {
     }
 
     /// Takes back the changes to hooks and configs that were neither harmless nor agreed to.
-    pub(super) fn git_controls(&mut self, now: &Controls) {
+    pub(super) fn git_controls(&mut self, now: &Baseline) {
         let before = &self.sandbox.before.controls;
-        let added = now.keys().filter(|path| !before.contains_key(*path));
+        let found_late = self.controls_found_late(&now.scan);
+        let now = &now.controls;
+        let added = now.keys().filter(|path| !before.contains_key(*path) && !found_late.contains_key(*path));
         // What was added goes first, as it may be a link that stands where a folder of controls was.
         let changed = added.chain(before.keys().filter(|path| before.get(*path) != now.get(*path)));
         let (mut undone, mut reported, mut results) = (Vec::new(), Vec::new(), Vec::new());
@@ -115,6 +118,14 @@ impl Audit<'_> {
             let listed = list_paths(&reported, self.root);
             self.report.warn(format!("While a job ran, {listed} changed in a way that could make git run a program."));
         }
+    }
+
+    /// The controls that are older than the command, in repositories that no scan had come upon before it.
+    fn controls_found_late(&self, scan: &Scan) -> Controls {
+        let new = scan.repositories.difference(&self.sandbox.before.scan.repositories);
+        let mut controls = control::read(&|_| true, self.root, None, new.filter(|it| !self.is_fresh(it)).cloned());
+        controls.retain(|path, _| !self.is_fresh(path));
+        controls
     }
 
     fn config_difference(&self, path: &Path, old: Option<&Control>, new: Option<&Control>) -> Option<Difference> {

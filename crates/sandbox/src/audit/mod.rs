@@ -143,7 +143,7 @@ pub fn after(
 
     if !rights.unfenced {
         audit.new_protected_files(&now);
-        audit.git_controls(&now.controls);
+        audit.git_controls(&now);
         audit.staged_secrets();
         audit.what_runs_later(&now);
     }
@@ -205,6 +205,13 @@ impl Audit<'_> {
         let by_git = Vec::from_iter(std::mem::take(&mut self.sandbox.observed.lock().changed_by_git));
         if !by_git.is_empty() {
             self.report.warn(format!("Git changed {}, {STARTS_PROGRAMS}.", list_paths(&by_git, self.root)));
+        }
+        // Where the whole folder went, nothing is left that could miss its settings.
+        let removed = std::mem::take(&mut self.sandbox.observed.lock().removed_unasked);
+        let is_missed = |(file, folder): &(PathBuf, PathBuf)| folder.exists() && !file.exists();
+        let missed = Vec::from_iter(removed.into_iter().filter(is_missed).map(|(file, _)| file));
+        if !missed.is_empty() {
+            self.report.warn(format!("A command removed {}, {STARTS_PROGRAMS}.", list_paths(&missed, self.root)));
         }
         let is_unexplained = |file: &&PathBuf| {
             let is_changed = match self.sandbox.before.runs_later.get(*file) {

@@ -184,7 +184,7 @@ impl<'a> Pass<'a> {
         names.generation
     }
 
-    /// In build output and large ignored folders, only what may not be read is singled out.
+    /// In build output and large ignored folders, only repositories and what may not be read are singled out.
     fn read_closed_folders(&mut self) {
         let names = self.worktree.names_in_closed_folders(self.scanner.closed_generation);
         self.scanner.closed_generation = Some(names.generation);
@@ -196,20 +196,31 @@ impl<'a> Pass<'a> {
                 self.forget(&path);
                 continue;
             }
+            if path.ends_with(".git") {
+                if !self.is_in_a_package(&path) {
+                    self.note(&path, folder, true);
+                }
+                continue;
+            }
             let read =
                 self.policy.path_effect("read", &if folder { anything_in(&path).into() } else { Cow::from(&path) });
             let Some(parent) = path.parent().filter(|_| read != Effect::Allow) else { continue };
             let around = Effects::of(self.policy, parent, true);
-            let folders = || parent.below(&self.policy.layout().root).into_iter().flat_map(Path::ancestors);
-            let build = folders().any(is_build_folder);
+            let build = parent.below(&self.policy.layout().root).is_some_and(|it| it.ancestors().any(is_build_folder));
             // A build may copy the user's `.env`, but one that came with a package is a sample.
-            let may_be_users = !folder && (!build || is_dotenv(&path)) && !folders().any(has_package_name);
+            let may_be_users = !folder && (!build || is_dotenv(&path)) && !self.is_in_a_package(&path);
             let is_protected = read == Effect::Deny || may_be_users;
             if read > around.read && is_protected && self.scanner.scan.exceptions.len() < MOST_EXCEPTIONS_FOR_CLOSED {
                 let effects = Effects { read, ..around };
                 self.scan().exceptions.insert(path, Exception { effects, folder, ignored: true, build });
             }
         }
+    }
+
+    /// A `deps` or `vendor` that git tracks holds the project's own code.
+    fn is_in_a_package(&self, path: &Path) -> bool {
+        let mut folders = path.ancestors().skip(1).take_while(|folder| *folder != self.policy.layout().root);
+        folders.any(|folder| has_package_name(folder) && self.worktree.is_ignored(folder, true))
     }
 
     fn note(&mut self, path: &Path, folder: bool, ignored: bool) {

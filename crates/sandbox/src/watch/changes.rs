@@ -111,7 +111,7 @@ impl CommandJudge {
             && path.is_in(&self.layout().root)
             && !matches!(self.plan.bounds.mode(path), Mode::Overlay(_))
             && let Some(inner) = self.layout().what_runs_later_in(path)
-            && !self.is_part_of_a_checkout(path, caller)
+            && !self.admit_checkout(path, caller)
         {
             self.ask(Question::new(caller.program(), Operation::Write { path: inner, build_output: false }), caller)?;
         }
@@ -261,24 +261,31 @@ impl CommandJudge {
         if layout.governs(path) {
             return path.is_in(&layout.root) && self.asker.rights.kind != crate::rights::Kind::Service;
         }
-        (matches!(attempt.action, Action::Remove(_)) && self.is_in_a_throw_away_folder(path))
-            || self.is_part_of_a_checkout(path, attempt.caller)
+        if let (Action::Remove(_), Some(folder)) = (attempt.action, self.throw_away_folder_of(path)) {
+            if !path.is_dir() {
+                self.observed.lock().removed_unasked.insert(path.to_owned(), folder.to_owned());
+            }
+            return true;
+        }
+        self.admit_checkout(path, attempt.caller)
     }
 
-    /// Whether a guarded file is in an ignored folder that is ordinary itself, as a clone in `tmp` is.
-    fn is_in_a_throw_away_folder(&self, path: &Path) -> bool {
+    /// The folder whose settings a guarded file holds, if git ignores that whole folder, as it does a clone in `tmp`.
+    fn throw_away_folder_of<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         let layout = self.layout();
+        if self.asker.hooks.iter().any(|hooks| path.is_in(hooks)) {
+            return None;
+        }
         let mut folders =
             path.upward().skip(1).take_while(|folder| *folder != layout.root && folder.is_in(&layout.root));
-        let is_ordinary = |folder: &&Path| !self.is_guarded(folder) && layout.what_runs_later_in(folder).is_none();
-        !self.asker.hooks.iter().any(|hooks| path.is_in(hooks))
-            && folders.find(is_ordinary).is_some_and(|folder| self.shell.worktree.is_ignored(folder, true))
+        let owner = folders.find(|folder| !self.is_guarded(folder) && layout.what_runs_later_in(folder).is_none());
+        owner.filter(|folder| self.shell.worktree.is_ignored(folder, true))
     }
 
-    /// If it is, the user is told of the change after the command.
-    fn is_part_of_a_checkout(&self, path: &Path, caller: &dyn Caller) -> bool {
+    /// Returns whether the change to a guarded file is part of a checkout. If so, it is noted for a later warning.
+    fn admit_checkout(&self, path: &Path, caller: &dyn Caller) -> bool {
         let is_checkout = is_checking_out(caller)
-            && (!self.shell.worktree.is_ignored(path, false) || self.is_in_a_throw_away_folder(path));
+            && (!self.shell.worktree.is_ignored(path, false) || self.throw_away_folder_of(path).is_some());
         if is_checkout && path.is_in(&self.layout().root) && !path.is_dir() {
             self.observed.lock().changed_by_git.insert(path.to_owned());
         }

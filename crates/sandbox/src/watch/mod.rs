@@ -7,6 +7,7 @@ mod answers;
 pub mod asker;
 mod caches;
 mod changes;
+mod copying;
 mod hook_tools;
 mod moves;
 mod network;
@@ -15,7 +16,7 @@ pub mod servers;
 pub mod stops;
 pub mod values;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -51,6 +52,8 @@ pub struct Observed {
     pub has_seen_secrets: bool,
     /// Files that start programs, and that git was let change as part of a checkout or the like.
     pub changed_by_git: BTreeSet<PathBuf>,
+    /// Such files that it was let remove from an ignored folder, each with that folder.
+    pub removed_unasked: BTreeMap<PathBuf, PathBuf>,
     /// The watcher has written to the project for it, where the plan has that read-only.
     pub has_written_beyond_plan: bool,
     /// Set until git first starts, or the call ends.

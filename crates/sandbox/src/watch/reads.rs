@@ -12,6 +12,7 @@ use lanyard_protocol::path::PathExt;
 use lanyard_protocol::{Action, Effect, FenceLevel};
 
 use super::asker::Question;
+use super::copying::Copying;
 use super::stops::Weight;
 use super::{CommandJudge, REFUSED, git_subcommand, is_in_a_dependency, values};
 use crate::facts::anything_in;
@@ -171,11 +172,8 @@ impl CommandJudge {
             "cc1" | "cc1plus" => self.mention_closed_sources(caller),
             // These compare the file that they open with the one that they looked at before, which was the mask.
             "cp" | "install" => {
-                let named = self.paths_in_arguments(caller);
-                let sources = named.split_last().map_or(&[][..], |(_, sources)| sources);
-                let is_copied = |path: &&PathBuf| {
-                    self.plan.hidden.contains_key(path) && sources.iter().any(|source| path.is_in(source))
-                };
+                let copying = Copying::parse(&caller.arguments(), &caller.directory().unwrap_or_default());
+                let is_copied = |path: &&PathBuf| self.plan.hidden.contains_key(path) && copying.reads(path);
                 for path in &Vec::from_iter(self.facts.secrets.iter().filter(is_copied).cloned()) {
                     let name = program.file_name().unwrap_or_default().to_string_lossy();
                     let question = Question::new(name, Operation::Read { path: path.clone(), tracked: false });

@@ -91,6 +91,47 @@ fn nothing_that_would_make_git_run_a_program_lasts() {
 }
 
 #[test]
+fn a_clone_in_build_output_cannot_be_made_to_run_a_program() {
+    for (world, _) in levels() {
+        world.write(".gitignore", "dist\n");
+        world.write("dist/index.html", "");
+        let steps = [
+            works("git clone -q . dist/site").not_saying("["),
+            works("git -C dist/site config core.fsmonitor planted").saying("undone"),
+        ];
+        world.play(&[], &steps);
+        assert_lacks(&world.read("dist/site/.git/config"), "planted");
+    }
+}
+
+#[test]
+fn an_old_repository_that_comes_into_view_keeps_its_hooks() {
+    let Some(world) = super::full() else { return };
+    world.write(".gitignore", "vendor\n");
+    world.git(&["init", "-q", "vendor/lib"]);
+    let hook = world.write("vendor/lib/.git/hooks/pre-commit", "mine");
+    // Times of change cannot be set, and the audit allows them a second's slack.
+    std::thread::sleep(std::time::Duration::from_millis(2100));
+    world.play(&[], &[works("echo vendor/lib > .gitignore").not_saying("[")]);
+    assert!(hook.exists());
+}
+
+#[test]
+fn an_ignored_clone_may_go_as_a_whole_but_does_not_lose_its_settings_in_silence() {
+    for (world, _) in levels() {
+        world.write(".gitignore", "work\n");
+        for name in ["work/a/.claude/settings.json", "work/b/.claude/settings.json"] {
+            world.write(name, "{}");
+        }
+        let steps = [
+            works("rm -r work/a").not_saying("["),
+            works("rm -r work/b/.claude").saying("removed work/b/.claude/settings.json"),
+        ];
+        world.play(&[], &steps);
+    }
+}
+
+#[test]
 fn the_git_folder_cannot_be_swapped_for_one_with_hooks() {
     for (world, _) in levels() {
         let line =
@@ -128,12 +169,16 @@ fn git_never_sees_a_hidden_file_as_changed() {
 
 #[test]
 fn a_checkout_that_cannot_update_a_protected_file_says_how_to_finish() {
-    for (world, _) in levels() {
+    for (action, (world, _)) in ["edit", "read"].into_iter().flat_map(|action| std::iter::repeat(action).zip(levels()))
+    {
         world.git(&["checkout", "-q", "-b", "other"]);
         world.write("src/app.txt", "other\n");
         world.commit();
         world.git(&["checkout", "-q", "main"]);
-        world.user_config(json!({"permission": {"edit": {"src/*": "deny"}}}));
+        // Git would open a file that is as new as its index, and stop there before it changed anything.
+        std::fs::File::open(world.path("src/app.txt")).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        world.git(&["status"]);
+        world.user_config(json!({"permission": {action: {"src/*": "deny"}}}));
         let run = world.run([bash("git checkout -q other")]);
         let finish = "git restore --source=HEAD --staged --worktree -- src/app.txt";
         assert_has(&run.results()[0], finish);

@@ -90,6 +90,16 @@ fn a_folder_moves_with_its_env_file_only_to_where_that_stays_hidden() {
 }
 
 #[test]
+fn copying_into_a_folder_asks_nothing_about_its_env_file() {
+    for (world, _) in levels() {
+        world.write("api/.env", format!("K={SECRET}\n"));
+        let lines = ["cp -t api README.md", "cp -rt api src", "install -d api docs", "install -m 644 -t api README.md"];
+        world.play(&[], &lines.map(|line| works(line).not_saying("[")));
+        world.play(&[], &[fails("cp -rt docs api", "cp wants to read api/.env")]);
+    }
+}
+
+#[test]
 fn a_hidden_file_cannot_be_freed_or_harmed() {
     let Some(world) = full() else { return };
     world.write("app/.env", format!("K={SECRET}\n"));
@@ -331,13 +341,16 @@ fn the_mark_for_a_secret_is_not_copied_into_a_file() {
 fn protected_files_in_build_output_and_large_ignored_folders_are_hidden_from_a_compiler() {
     for (world, _) in levels() {
         world.write(".gitignore", "data\ndist\n");
+        world.write("deps/app/main.c", "");
+        world.commit();
         world.user_config(json!({"permission": {"read": {"*.pem": "deny"}}}));
         (0..2001).for_each(|number| drop(world.write(format!("data/{number}"), "")));
-        let names = ["data/deep/key.pem", "dist/server/.env"];
+        let names = ["data/deep/key.pem", "dist/server/.env", "deps/app/dist/.env"];
         names.iter().for_each(|name| drop(world.write(name, format!("K={SECRET}\n"))));
         // The watcher does not see how a C compiler opens its sources.
         let compile = |name: &str| fails(format!("cc -E -x c {name}"), name);
-        world.play(&[], &[compile(names[0]), compile(names[1]), works("cat data/7 && ls dist/server")]);
+        world.play(&[], &names.map(compile));
+        world.play(&[], &[works("cat data/7 && ls dist/server")]);
         assert_lacks(&world.sent(), SECRET);
     }
 }
