@@ -1,23 +1,22 @@
-//! Attempts to read a file, list a folder or run a program.
+//! Attempts to read a file or list a folder.
 
-use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use lanyard_fence::{Attempt, Caller, Mode, Ruling};
-use lanyard_host::{open, secrets};
+use lanyard_host::open;
 use lanyard_policy::places::without_logins;
-use lanyard_policy::{Operation, PlaceKind, Store, normalize};
+use lanyard_policy::{Operation, PlaceKind, Store};
 use lanyard_protocol::path::PathExt;
 use lanyard_protocol::{Action, Effect, FenceLevel};
 
 use super::asker::Question;
-use super::copying::Copying;
+use super::programs::paths_in_arguments;
 use super::stops::Weight;
-use super::{CommandJudge, REFUSED, git_subcommand, is_in_a_dependency, values};
+use super::{CommandJudge, REFUSED, is_in_a_dependency, values};
 use crate::facts::anything_in;
 use crate::facts::machine::Reason;
-use crate::git::{history, skip_worktree};
+use crate::git::skip_worktree;
 use crate::plan::is_dotenv;
 
 /// Programs that open every file of a tree. They mean nothing by opening `.env`, and go on well without it.
@@ -43,12 +42,6 @@ const TREE_WALKERS: &[&str] = &[
     "ugrep",
     "zip",
 ];
-/// Git's subcommands that print the contents of committed files.
-const PRINTS_HISTORY: &[&str] =
-    &["archive", "blame", "cat-file", "diff", "format-patch", "grep", "log", "reflog", "show", "stash", "whatchanged"];
-/// The usual options with which `git log` prints no file.
-const BRIEF_OPTIONS: &[&str] =
-    &["-n", "--all", "--decorate", "--format", "--graph", "--name-", "--no-", "--oneline", "--pretty", "--stat"];
 const LARGEST_SETTINGS: u64 = 1 << 20;
 
 impl CommandJudge {
@@ -141,53 +134,6 @@ impl CommandJudge {
         Ruling::Widen
     }
 
-    pub(super) fn run(&mut self, program: &Path, attempt: &Attempt<'_>) -> Ruling {
-        let caller = attempt.caller;
-        if !attempt.is_within_bounds {
-            // The kernel opens a program itself, so the watcher cannot hand it over after a yes.
-            let shown = self.asker.show(program);
-            let text = || {
-                format!(
-                    "The sandbox stopped this: {} wants to run {shown}, which is in a closed folder. To ask for \
-                     it, run again with the folder that it was installed in as reach.read.",
-                    caller.program()
-                )
-            };
-            self.asker.refuse(Action::ExternalDirectory, "run", &shown, text);
-            return REFUSED;
-        }
-        match program.file_name().and_then(OsStr::to_str).unwrap_or_default() {
-            "sudo" | "doas" | "pkexec" | "su" => {
-                let text = || {
-                    "Privileges cannot be raised in the sandbox. If that is needed, run again with reach.unfenced."
-                        .into()
-                };
-                self.asker.mention(Weight::Remark, "privileges", "", text);
-            }
-            "git" => {
-                self.observed.lock().hide_from_git(&self.shell, &self.plan);
-                self.redact_history(caller);
-                self.redact_keys_in_history(caller);
-            }
-            "cc1" | "cc1plus" => self.mention_closed_sources(caller),
-            // These compare the file that they open with the one that they looked at before, which was the mask.
-            "cp" | "install" => {
-                let copying = Copying::parse(&caller.arguments(), &caller.directory().unwrap_or_default());
-                let is_copied = |path: &&PathBuf| self.plan.hidden.contains_key(path) && copying.reads(path);
-                for path in &Vec::from_iter(self.facts.secrets.iter().filter(is_copied).cloned()) {
-                    let name = program.file_name().unwrap_or_default().to_string_lossy();
-                    let question = Question::new(name, Operation::Read { path: path.clone(), tracked: false });
-                    if let Err(ruling) = self.ask(question, caller) {
-                        return ruling;
-                    }
-                    self.load(path, caller);
-                }
-            }
-            _ => {}
-        }
-        Ruling::Proceed
-    }
-
     /// The quick test that nearly every read passes.
     fn is_plainly_readable(&self, path: &Path) -> bool {
         let layout = self.layout();
@@ -238,7 +184,7 @@ impl CommandJudge {
         let program = caller.program();
         TREE_WALKERS.contains(&&*program)
             && ((is_dotenv(path) && program != "git") || !self.asker.allows(operation.clone()))
-            && !self.paths_in_arguments(caller).iter().any(|named| named == path)
+            && !paths_in_arguments(caller).iter().any(|named| named == path)
     }
 
     /// Lets the command have a secret from now on, and keeps its values out of the output.
@@ -252,19 +198,6 @@ impl CommandJudge {
             values::hide_all(redactor.lock().secrets(), &self.asker.rights.policy, path);
         }
         caller.unmask(path);
-    }
-
-    /// Keeps the keys in one of the project's files of settings out of the output.
-    fn redact_keys(&self, path: &Path) {
-        let (Some(redactor), policy) = (&self.redactor, &self.asker.rights.policy) else { return };
-        // An untracked `.env` is either loaded, which hides more, or the agent's own work.
-        if values::has_settings(policy, path)
-            && path.is_in(&policy.layout().root)
-            && !is_in_a_dependency(path)
-            && (!is_dotenv(path) || self.shell.is_tracked(path))
-        {
-            values::hide_keys(redactor.lock().secrets(), policy, path, &secrets::read_settings(path));
-        }
     }
 
     /// The text to give a program in place of a file that it may read, if it needs one.
@@ -313,88 +246,12 @@ impl CommandJudge {
         Some(text)
     }
 
-    /// Git can print a denied file from any commit without opening it, so what it ever held is redacted.
-    fn redact_history(&mut self, caller: &dyn Caller) {
-        let is_denied = |(_, exception): &(&PathBuf, &crate::facts::scan::Exception)| {
-            exception.effects.read == Effect::Deny && !exception.ignored
-        };
-        let denied: Vec<_> = self.plan.hidden.iter().filter(is_denied).map(|(path, _)| path.clone()).collect();
-        if self.has_redacted_history
-            || denied.is_empty()
-            || !git_subcommand(&caller.arguments()).is_some_and(|subcommand| PRINTS_HISTORY.contains(&subcommand))
-        {
-            return;
-        }
-        self.has_redacted_history = true;
-        if let Some(redactor) = &self.redactor {
-            let mut versions = Default::default();
-            caller.pause(&mut || versions = history::versions(&self.shell, &denied));
-            let mut redactor = redactor.lock();
-            versions.iter().for_each(|text| redactor.secrets().add_lines(text));
-        }
-    }
-
-    /// The same for the keys in files of settings. A `.env` that is ignored now may have been committed once.
-    fn redact_keys_in_history(&mut self, caller: &dyn Caller) {
-        let (arguments, policy) = (caller.arguments(), &self.asker.rights.policy);
-        let Some(redactor) = self.redactor.as_ref().filter(|_| prints_files(&arguments)) else { return };
-        // The search goes through every commit, which is too slow for the everyday `git diff`.
-        let looks_back = git_subcommand(&arguments) != Some("diff");
-        let mut files = values::files_with_settings(policy, &self.facts);
-        files.retain(|file| (looks_back || self.shell.is_tracked(file)) && self.redacted.insert(file.clone()));
-        if files.is_empty() {
-            return;
-        }
-        let mut versions = Default::default();
-        caller.pause(&mut || versions = history::versions(&self.shell, &files));
-        let text = versions.join("\n");
-        let mut redactor = redactor.lock();
-        for file in &files {
-            values::hide_keys(redactor.secrets(), policy, file, &secrets::read_settings(file));
-        }
-        values::hide_keys(redactor.secrets(), policy, &policy.layout().root.join(".env"), &text);
-    }
-
-    /// A C compiler's reads are not watched, so this looks at where it was told to read.
-    fn mention_closed_sources(&self, caller: &dyn Caller) {
-        for path in self.paths_in_arguments(caller).iter().skip(1) {
-            if *self.plan.bounds.mode(path) == Mode::Closed && path.exists() {
-                let shown = self.asker.show(path);
-                let text = || {
-                    format!(
-                        "The compiler was pointed at {shown}, which is closed in the sandbox. To ask for it, \
-                         run again with it in reach.read."
-                    )
-                };
-                self.asker.mention(Weight::Hint, "compiler", &shown, text);
-            }
-        }
-    }
-
-    /// What each argument would be if it were a path.
-    fn paths_in_arguments(&self, caller: &dyn Caller) -> Vec<PathBuf> {
-        let directory = caller.directory().unwrap_or_default();
-        let arguments = caller.arguments();
-        let words = arguments.iter().filter_map(|word| word.to_str()).filter(|word| !word.is_empty());
-        let words = words.filter_map(|word| word.strip_prefix("-I").or((!word.starts_with('-')).then_some(word)));
-        words.map(|word| normalize(&directory.join(word))).collect()
-    }
-
     /// Nobody is asked about what the user could not do either.
     pub(super) fn would_fail(&self, path: &Path, access: rustix::fs::Access) -> Option<Ruling> {
         let error = rustix::fs::access(path, access).err()?;
         // A file that was made under an overlay is not to be found from here.
         let is_overlaid = matches!(self.plan.bounds.mode(path), Mode::Overlay(_));
         (!is_overlaid && !path.ends_with("*")).then_some(Ruling::Refuse(error))
-    }
-}
-
-fn prints_files(git_arguments: &[OsString]) -> bool {
-    let is_brief = |word: &str| !word.starts_with('-') || BRIEF_OPTIONS.iter().any(|option| word.starts_with(option));
-    let is_count = |word: &str| word.trim_start_matches('-').parse::<u32>().is_ok();
-    match git_subcommand(git_arguments) {
-        Some("log") => !git_arguments.iter().filter_map(|it| it.to_str()).all(|it| is_brief(it) || is_count(it)),
-        subcommand => subcommand.is_some_and(|subcommand| PRINTS_HISTORY.contains(&subcommand)),
     }
 }
 
