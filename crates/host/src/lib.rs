@@ -15,6 +15,8 @@ pub mod owner;
 pub mod secrets;
 pub mod stamp;
 
+use std::sync::LazyLock;
+
 pub use git::Git;
 pub use http::root_cause;
 pub use secrets::{Redactor, Secrets};
@@ -28,6 +30,14 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
         // The runtime is shutting down, and is about to drop the caller.
         Err(Err(_)) => std::future::pending().await,
     }
+}
+
+/// How many threads to put on work that comes in this many pieces, each of which is worth a thread.
+pub fn threads_for(pieces: usize) -> usize {
+    const MOST_THREADS: usize = 12;
+    // Finding out takes several reads under `/proc` and `/sys`.
+    static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    if pieces < 2 { 1 } else { pieces.min(*CORES).min(MOST_THREADS) }
 }
 
 /// An environment variable that is set and not empty.

@@ -17,9 +17,9 @@ use lanyard_host::{Redactor, Secrets};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::Skip;
 use super::listing::Listed;
 use super::pattern::Pattern;
-use super::{Skip, threads_for};
 
 const FILES_PER_BATCH: usize = 64;
 /// A longer file is searched as a stream.
@@ -118,7 +118,7 @@ fn search_some(request: &Request, files: &[Listed], chosen: &[usize]) -> Finding
         }
     };
     thread::scope(|scope| {
-        for _ in 1..threads_for(chosen.len() / FILES_PER_BATCH) {
+        for _ in 1..lanyard_host::threads_for(chosen.len() / FILES_PER_BATCH) {
             scope.spawn(work);
         }
         work();

@@ -18,7 +18,7 @@ use lanyard_worktree::IndexView;
 
 use super::ignores::{Ignores, Verdict, is_search_file};
 use super::names::NameFilter;
-use super::{Skip, Skipped, threads_for};
+use super::{Skip, Skipped};
 
 /// Judging fewer is quicker than starting a thread.
 const NAMES_PER_THREAD: usize = 1000;
@@ -311,7 +311,7 @@ impl Walk<'_> {
 /// A file behind a link has to be readable under both its names.
 fn judge_all(files: &[Listed], may_read: &(impl Fn(&Path) -> bool + Sync)) -> Vec<bool> {
     let mut verdicts = vec![false; files.len()];
-    let share = files.len().div_ceil(threads_for(files.len() / NAMES_PER_THREAD)).max(1);
+    let share = files.len().div_ceil(lanyard_host::threads_for(files.len() / NAMES_PER_THREAD)).max(1);
     let judge = |(files, verdicts): (&[Listed], &mut [bool])| {
         for (file, verdict) in files.iter().zip(verdicts) {
             *verdict = may_read(&file.path) && file.target.as_deref().is_none_or(may_read);

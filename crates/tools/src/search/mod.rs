@@ -10,7 +10,6 @@ mod pattern;
 mod skipped;
 
 use std::path::Path;
-use std::thread;
 
 pub use self::glob::Glob;
 pub use self::grep::Grep;
@@ -18,7 +17,6 @@ use self::skipped::{Skip, Skipped};
 
 const DEFAULT_LIMIT: usize = 100;
 const HIGHEST_LIMIT: usize = 100_000;
-const MOST_THREADS: usize = 12;
 
 /// Models that fill in every argument send zero for "not set".
 fn limit_of(given: Option<usize>) -> usize {
@@ -28,9 +26,4 @@ fn limit_of(given: Option<usize>) -> usize {
 /// A path as the model can hand it back: relative to the folder that tools work in.
 fn shown(path: &Path, directory: &Path) -> String {
     path.strip_prefix(directory).unwrap_or(path).display().to_string()
-}
-
-/// How many threads to put on work that comes in this many pieces.
-fn threads_for(pieces: usize) -> usize {
-    if pieces < 2 { 1 } else { thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS).min(pieces) }
 }

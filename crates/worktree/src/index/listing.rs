@@ -1,9 +1,7 @@
 //! Lists folders. For the first scan of a large project, several threads do that ahead of the scan.
 
-use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
-use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::{fs, io, thread};
 
@@ -12,7 +10,6 @@ use parking_lot::Mutex;
 
 use crate::disk::{self, Kind, Stamp};
 
-const MOST_THREADS: usize = 8;
 /// Fewer are listed in the time that it takes to start a thread.
 const FOLDERS_PER_THREAD: usize = 8;
 
@@ -42,12 +39,10 @@ pub(super) fn list_tree(
     enter: impl Fn(&Path) -> bool + Sync,
     watch: impl FnMut(&Path) + Send,
 ) -> HashMap<PathBuf, Listed> {
-    let cores = LazyCell::new(|| thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS));
     let (watch, listings) = (Mutex::new(watch), Mutex::new(HashMap::new()));
     let mut level = vec![root.to_owned()];
     while !level.is_empty() {
-        let wanted = level.len() / FOLDERS_PER_THREAD;
-        let threads = if wanted > 1 { wanted.min(*cores) } else { 1 };
+        let threads = lanyard_host::threads_for(level.len() / FOLDERS_PER_THREAD);
         let (left, below) = (Mutex::new(level), Mutex::new(Vec::new()));
         let next = || left.lock().pop();
         let work = || {
