@@ -56,8 +56,8 @@ const UNSUPPORTED: &[c_long] = &[
     libc::SYS_futimesat,
 ];
 
-/// The requests behind `chattr`: `FS_IOC_SETFLAGS` and `FS_IOC_FSSETXATTR`.
-const FLAG_SETTERS: [u32; 2] = [0x4008_6602, 0x401c_5820];
+/// The requests behind `chattr`. The second is `FS_IOC_FSSETXATTR`.
+const FLAG_SETTERS: [u32; 2] = [calls::SET_FLAGS, 0x401c_5820];
 
 const fn fail(error: i32) -> u32 {
     libc::SECCOMP_RET_ERRNO | error as u32
@@ -186,6 +186,7 @@ fn watch_rules(bounds: &Bounds) -> Vec<Rule> {
     // A program that finds a folder read-only gives up without ever making the attempt that would ask.
     rules.extend(calls::ACCESS_TESTS.iter().map(|(call, mode)| with_bit(*call, *mode, libc::W_OK, WATCH)));
     rules.extend([libc::AF_INET, libc::AF_INET6].map(|family| when(libc::SYS_socket, 0, family as u32, WATCH)));
+    rules.push(when(libc::SYS_ioctl, 1, calls::SET_FLAGS, WATCH));
     let others = [calls::ATTRIBUTE_CHANGES, calls::EXTENDED_ATTRIBUTE_CHANGES, calls::OTHERS].concat();
     rules.extend(others.into_iter().map(|call| always(call, WATCH)));
     rules

@@ -170,9 +170,11 @@ impl Planner<'_> {
             // Files that may be edited are carried out of the overlay afterwards, which also covers new ones.
             (Mode::Overlay(_), Mode::Read) => {}
             (Mode::Overlay(_), Mode::Write) if !exception.folder => {}
-            // Landlock can hide a file only by taking the right to read from its whole folder, and then
-            // nothing that is built there could be run. So at the basic level it is the watcher that hides it.
-            (Mode::Write, Mode::Hidden) if is_basic && self.facts.watched => {
+            // Landlock can hide a file only by taking the right to read from every folder above it, and then nothing
+            // that is built there could be run, even after a yes. So at the basic level the watcher hides it.
+            (around @ (Mode::Write | Mode::Read), Mode::Hidden)
+                if is_basic && self.facts.watched && (*around == Mode::Write || !self.rights.is_read_only()) =>
+            {
                 self.plan.bounds.watch_every_read = true;
                 if exception.effects.read == Effect::Deny || exception.effects.edit == Effect::Deny {
                     self.set(path, Mode::Read);

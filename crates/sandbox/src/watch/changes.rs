@@ -6,7 +6,7 @@ use lanyard_fence::{Action, Attempt, Caller, Created, Errno, Mode, Ruling};
 use lanyard_host::log::OrLog;
 use lanyard_policy::{Access, Operation, PlaceKind};
 use lanyard_protocol::path::PathExt;
-use lanyard_protocol::{Action as RuleAction, Effect};
+use lanyard_protocol::{Action as RuleAction, Effect, FenceLevel};
 use rustix::fs::Access as Permission;
 
 use super::asker::Question;
@@ -120,6 +120,7 @@ impl CommandJudge {
             return Ok(allowed);
         }
         if is_special(path) {
+            self.mention_special_write(path, attempt);
             return Err(Ruling::Proceed);
         }
         // Git and others try to remove each folder above a file that they have removed, in case it is empty.
@@ -161,7 +162,7 @@ impl CommandJudge {
             self.judged_as(path)
         };
         let operation = Operation::Write { path: judged, build_output: self.is_build_output(path) };
-        if self.is_tried_in_passing(path) && !self.asker.allows(operation.clone()) {
+        if self.is_tried_in_passing(path, caller) && !self.asker.allows(operation.clone()) {
             let shown = self.asker.show(path);
             let rights = &self.asker.rights;
             let why = || crate::reason(&rights.policy, rights.attempt(&caller.program(), rights.standing, operation));
@@ -313,8 +314,26 @@ impl CommandJudge {
         folders.find(|neighbour| !self.is_guarded(neighbour)).unwrap_or(path)
     }
 
-    fn is_tried_in_passing(&self, path: &Path) -> bool {
-        let refreshes_index = self.is_read_only && path.ends_with("index.lock");
+    /// The kernel decides about its own files, so this only explains a refusal that is the sandbox's doing.
+    fn mention_special_write(&self, path: &Path, attempt: &Attempt<'_>) {
+        let is_of_a_process = path.is_in("/proc") && !path.is_in("/proc/sys");
+        // Java and Chromium try to adjust their own process, and do well without. A debugger needs `mem`.
+        let is_worth_words = !is_of_a_process || (self.facts.level == FenceLevel::Basic && path.ends_with("mem"));
+        if is_worth_words
+            && matches!(attempt.action, Action::Write { .. })
+            && rustix::fs::access(path, Permission::WRITE_OK).is_ok()
+        {
+            let shown = self.asker.show(path);
+            let text =
+                || format!("The sandbox allows no write to {shown}. If it is needed, run again with reach.unfenced.");
+            self.asker.mention(Weight::Remark, "kernel files", &shown, text);
+        }
+    }
+
+    fn is_tried_in_passing(&self, path: &Path, caller: &dyn Caller) -> bool {
+        let only_looks = || matches!(git_subcommand(&caller.arguments()), Some("status" | "diff" | "describe"));
+        let refreshes_index =
+            self.is_read_only && path.ends_with("index.lock") && (caller.program() != "git" || only_looks());
         refreshes_index || path.has_name("__pycache__") || self.layout().is_incidental_write(path)
     }
 

@@ -100,6 +100,8 @@ pub enum Attribute {
     RemoveExtended {
         key: u64,
     },
+    /// The address of the flags that `chattr` sets.
+    Flags(u64),
 }
 
 /// The calls that open a file, each with the position of its flags.
@@ -142,6 +144,9 @@ pub const EXTENDED_ATTRIBUTE_CHANGES: &[c_long] = &[
     libc::SYS_lremovexattr,
     libc::SYS_fremovexattr,
 ];
+
+/// `FS_IOC_SETFLAGS`, which is the only request of `ioctl` that is watched.
+pub const SET_FLAGS: u32 = 0x4008_6602;
 
 /// The other calls that are watched whatever their arguments.
 pub const OTHERS: &[c_long] = &[
@@ -212,6 +217,7 @@ impl Call {
             libc::SYS_removexattr => set(here(a), 0, Attribute::RemoveExtended { key: b }),
             libc::SYS_lremovexattr => set(here(a), no_follow, Attribute::RemoveExtended { key: b }),
             libc::SYS_fremovexattr => set(at(a, 0), 0, Attribute::RemoveExtended { key: b }),
+            libc::SYS_ioctl => set(at(a, 0), 0, Attribute::Flags(c)),
             libc::SYS_faccessat | libc::SYS_faccessat2 => Self::Access { name: at(a, b), mode: c as i32 },
             libc::SYS_socket => Self::Socket,
             libc::SYS_connect => Self::Connect { socket: a as i32, address: b, length: c as u32 },

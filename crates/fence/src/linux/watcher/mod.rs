@@ -22,8 +22,9 @@ use lanyard_protocol::FenceLevel;
 use libc::seccomp_notif;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, Result};
+use rustix::process::{getegid, geteuid};
 
-use self::calls::Call;
+use self::calls::{Attribute, Call};
 use self::interpret::Interpreter;
 use self::listener::{Listener, Reply};
 use self::process::Process;
@@ -95,6 +96,12 @@ impl Watcher {
             }
             Ruling::Widen => self.walls.is_real(&action) && action != Action::UseNetwork,
             Ruling::Proceed if guards_servers && !is_within_bounds => return Some(Reply::Fail(Errno::ACCESS)),
+            Ruling::Proceed if is_within_bounds && names_an_unknown_owner(call, &process) => {
+                if !self.walls.is_real(&action) {
+                    return Some(Reply::Fail(Errno::PERM));
+                }
+                true
+            }
             Ruling::Proceed => guards_servers || (is_within_bounds && self.walls.get_in_the_way(&action)),
         };
         if !must_perform {
@@ -146,6 +153,15 @@ impl Watcher {
             _ => Reply::Continue,
         }
     }
+}
+
+/// An ordinary user's namespace knows no other user or group, so there the kernel would call the id invalid. Outside,
+/// a file can be given to any of the user's groups, and the error for the rest is one that `fakeroot` expects.
+fn names_an_unknown_owner(call: Call, process: &Process<'_>) -> bool {
+    let Call::SetAttribute { attribute: Attribute::Owner(user, group), .. } = call else { return false };
+    let is_unknown = |map, id, own| id != u32::MAX && id != own && !process.knows_id(map, id);
+    !geteuid().is_root()
+        && (is_unknown("uid_map", user, geteuid().as_raw()) || is_unknown("gid_map", group, getegid().as_raw()))
 }
 
 fn connect(call: Call, process: Process<'_>) -> Option<Reply> {

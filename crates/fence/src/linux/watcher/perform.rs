@@ -10,7 +10,7 @@ use std::io::{Seek, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::Path;
 
-use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, RenameFlags, ResolveFlags, Timespec, Timestamps};
+use rustix::fs::{self, AtFlags, CWD, FileType, IFlags, Mode, OFlags, RenameFlags, ResolveFlags, Timespec, Timestamps};
 use rustix::io::{Errno, Result};
 use rustix::net::SocketAddrUnix;
 
@@ -158,7 +158,26 @@ fn set_attribute(file: &OwnedFd, attribute: Attribute, process: &Process<'_>) ->
             fs::setxattr(handle, unprivileged_key(key, process)?, &bytes, fs::XattrFlags::from_bits_retain(flags))
         }
         Attribute::RemoveExtended { key } => fs::removexattr(handle, unprivileged_key(key, process)?),
+        Attribute::Flags(address) => {
+            let mut flags = [0; 4];
+            process.read(address, &mut flags)?;
+            set_flags(file, IFlags::from_bits_retain(u32::from_ne_bytes(flags)))
+        }
     }
+}
+
+/// Root's Lanyard could set other flags too, such as the one that makes a file immutable.
+fn set_flags(file: &OwnedFd, flags: IFlags) -> Result<()> {
+    let unprivileged =
+        IFlags::COMPRESSED | IFlags::DIRSYNC | IFlags::NOATIME | IFlags::NOCOW | IFlags::NODUMP | IFlags::SYNC;
+    if !matches!(kind_of(file)?, FileType::RegularFile | FileType::Directory) {
+        return Err(Errno::NOTTY);
+    }
+    let file = fs::open(mount::path_of(file), OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?;
+    if !unprivileged.contains(fs::ioctl_getflags(&file)? ^ flags) {
+        return Err(Errno::PERM);
+    }
+    fs::ioctl_setflags(&file, flags)
 }
 
 /// Root's Lanyard could set other extended attributes too, such as the one that gives a program capabilities.

@@ -98,6 +98,15 @@ impl Process<'_> {
         status(self.id, "Tgid:")?.parse().ok()
     }
 
+    /// Whether its user namespace has this id in `map`, which is `uid_map` or `gid_map`.
+    pub fn knows_id(&self, map: &str, id: u32) -> bool {
+        let holds = |line: &str| {
+            let mut numbers = line.split_whitespace().filter_map(|number| number.parse::<u32>().ok());
+            Some(id.checked_sub(numbers.next()?)? < numbers.nth(1)?)
+        };
+        fs::read_to_string(self.entry(map)).is_ok_and(|ranges| ranges.lines().any(|line| holds(line) == Some(true)))
+    }
+
     pub fn umask(&self) -> u32 {
         status(self.id, "Umask:").and_then(|mask| u32::from_str_radix(&mask, 8).ok()).unwrap_or(0o077)
     }

@@ -61,7 +61,9 @@ impl Walls {
 
     pub fn allow(&self, action: &Action) -> bool {
         match action {
-            Action::Read(path) | Action::List(path) | Action::Run(path) => self.is_readable(path),
+            Action::Read(path) | Action::List(path) => self.is_readable(path),
+            // The watcher can hand over a file that Landlock has no rule for, but cannot start it.
+            Action::Run(path) => self.is_readable(path) && !self.lacks_a_rule(path),
             Action::Write { path, .. }
             | Action::SetAttributes(path)
             | Action::SetTimes(path)
@@ -169,6 +171,12 @@ impl Walls {
 
     fn is_readable(&self, path: &Path) -> bool {
         !matches!(self.bounds.mode(path), Mode::Hidden | Mode::Closed | Mode::Unreachable)
+    }
+
+    /// Whether `path` was made beside something hidden. One that is hidden but does not exist splits no folder.
+    fn lacks_a_rule(&self, path: &Path) -> bool {
+        let folder = self.made.deepest(path).and_then(|(made, ())| made.parent());
+        folder.is_some_and(|folder| self.bounds.below(folder).any(|(wall, mode)| hides(mode) && wall.exists()))
     }
 
     fn is_writable(&self, path: &Path) -> bool {

@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 
-use lanyard_testkit::fence::{fails, refused, works};
+use lanyard_testkit::fence::{Level, fails, refused, works};
 use serde_json::json;
 
 use super::{PLAN, STOPPED, levels, python, scoped_levels};
@@ -267,5 +267,22 @@ fn a_rule_that_mentions_a_temporary_folder_does_not_close_it_to_plan() {
             json!({"permission": {"external_directory": {format!("{}/*", world.outside.display()): "allow"}}}),
         );
         world.play(PLAN, &[works("touch ../outside/a")]);
+    }
+}
+
+#[test]
+fn a_program_in_a_new_cache_runs_or_is_named_and_runs_the_next_time() {
+    for (world, level) in levels() {
+        let install =
+            |name: &str| format!("mkdir ~/.cache/{name} && cp /bin/true ~/.cache/{name} && ~/.cache/{name}/true");
+        world.write("../home/.cache/other/file", "");
+        world.play(&[], &[works(install("first")).not_saying("[")]);
+
+        world.write("../home/.cache/huggingface/token", "a login, which splits the folder for Landlock");
+        let second = match level {
+            Level::Full => works(install("second")),
+            Level::Basic => fails(install("second"), "wants to run"),
+        };
+        world.play(&[], &[second, works("~/.cache/second/true")]);
     }
 }

@@ -419,3 +419,65 @@ fn extended_attributes_follow_the_edit_rule() {
         }
     }
 }
+
+#[test]
+fn what_is_built_beside_a_hidden_file_can_be_run() {
+    for edit in [json!("ask"), json!({"src/*": "deny"})] {
+        for (world, _) in levels() {
+            world.write("src/.env", "K=value-4821\n");
+            world.user_config(json!({"permission": {"edit": edit}}));
+            let steps = [
+                works("mkdir new && cp /bin/true new/a && new/a && cp /bin/true b && ./b").not_saying("["),
+                fails("cat src/.env", "cat wants to read src/.env"),
+            ];
+            world.play(&["--auto"], &steps);
+        }
+    }
+}
+
+#[test]
+fn a_stash_that_plan_cannot_make_is_named_even_if_the_line_goes_on() {
+    for (world, _) in levels().filter(|(_, level)| *level == Level::Basic) {
+        world.write("README.md", "changed");
+        world.play(PLAN, &[works("git status && git diff").not_saying("["), works("git stash; true").saying(STOPPED)]);
+    }
+}
+
+#[test]
+fn a_files_flags_follow_the_edit_rule() {
+    for (world, _) in levels() {
+        let locked = world.write("locked", "");
+        world.user_config(json!({"permission": {"edit": {"*": "ask", "locked": "deny"}}}));
+        let steps = [
+            works("chattr +d README.md && lsattr -l README.md").saying("No_Dump").not_saying("["),
+            fails("chattr +d locked", STOPPED),
+            fails("chattr +i README.md", "not permitted"),
+        ];
+        // Not every file system has them.
+        if world.command_for("chattr").arg("+A").arg(locked).output().is_ok_and(|done| done.status.success()) {
+            world.play(&["--auto"], &steps);
+        }
+    }
+}
+
+#[test]
+fn an_ordinary_user_changes_owners_as_in_a_shell() {
+    let Some(world) = full().filter(|_| !rustix::process::geteuid().is_root()) else { return };
+    let groups = rustix::process::getgroups().unwrap();
+    for owner in groups.iter().map(|group| format!(":{}", group.as_raw())).chain(["5".into()]) {
+        let plain = world.command_for("chown").args([&owner, "README.md"]).output().unwrap();
+        let (line, error) = (format!("chown {owner} README.md"), String::from_utf8_lossy(&plain.stderr));
+        world.play(&[], &[if plain.status.success() { works(line) } else { fails(line, &error) }]);
+    }
+}
+
+#[test]
+fn a_write_to_the_kernels_own_files_is_named() {
+    for (world, _) in levels().filter(|(_, level)| *level == Level::Basic) {
+        let steps = [
+            works("echo 900 > /proc/self/oom_score_adj; true").not_saying("["),
+            works("true 3<> /proc/self/mem; true").saying("allows no write to /proc/"),
+        ];
+        world.play(&[], &steps);
+    }
+}
