@@ -33,7 +33,6 @@ pub struct Child {
     pub(crate) idle_keepers: Weak<IdleKeepers>,
     overlay_refused: bool,
     exit: Option<Exit>,
-    kept: Option<Box<dyn Send + Sync>>,
 }
 
 /// The keepers that have a sandbox ready and no program to run.
@@ -88,17 +87,7 @@ impl Keeper {
         socket.async_io(Interest::WRITABLE, || wire::send(&*socket, &[0], &streams)).await?;
         self.send(&program.encode()).await?;
         let (keeper, idle_keepers) = (Some(self), Weak::new());
-        Ok(Child {
-            stdin,
-            stdout,
-            stderr,
-            mailbox,
-            keeper,
-            idle_keepers,
-            overlay_refused: false,
-            exit: None,
-            kept: None,
-        })
+        Ok(Child { stdin, stdout, stderr, mailbox, keeper, idle_keepers, overlay_refused: false, exit: None })
     }
 
     async fn send(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -180,11 +169,6 @@ impl Child {
             let _ = keeper.socket().shutdown().await;
         }
         let _ = tokio::time::timeout(STOP_TIMEOUT, self.wait_for_tree()).await;
-    }
-
-    /// Holds on to something that the program depends on, such as its proxy, for as long as this lasts.
-    pub fn keep(&mut self, needed: impl Send + Sync + 'static) {
-        self.kept = Some(Box::new(needed));
     }
 
     /// Whether other processes of the tree were still running when the program exited.

@@ -18,16 +18,16 @@ mod plan;
 mod request;
 mod rights;
 mod run;
+mod service;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Once, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use lanyard_config::Config;
-use lanyard_fence::{Child, Fence, Program, Scratch};
+use lanyard_fence::{Fence, Scratch};
 use lanyard_host::log::OrLog;
 use lanyard_host::stamp::Stamp;
 use lanyard_host::{Git, Secrets, blocking};
@@ -35,17 +35,17 @@ use lanyard_policy::{Access, Policy};
 use lanyard_protocol::text::name_paths;
 use lanyard_protocol::{FenceLevel, Rung};
 use lanyard_tool::{Context, Output, ToolError};
-use lanyard_worktree::{Witness, Worktree};
+use lanyard_worktree::Worktree;
 use parking_lot::Mutex;
 
 use self::facts::machine::Machine;
 use self::facts::scan::Scanner;
 pub use self::request::{Reach, Request};
-use self::rights::{Kind, Rights};
+use self::run::environment;
 pub use self::run::jobs::{Jobs, Wait};
 use self::run::process::{self, Launch};
 use self::run::user_shell::UserShell;
-use self::run::{Sandbox, environment};
+pub use self::service::Service;
 pub use self::watch::host_name;
 
 /// Looking at the hundreds of known places takes as long as a quick command. So a watched command may be
@@ -92,6 +92,8 @@ struct Memory {
     loadable: HashMap<(u64, PathBuf), bool>,
     /// Likewise: the hidden secrets that the model has been told of.
     told: HashSet<PathBuf>,
+    /// What was refused to formatters and language servers, in the words that the user has been given.
+    refused_to_services: HashSet<String>,
 }
 
 impl Shell {
@@ -150,26 +152,6 @@ impl Shell {
                 }
             });
         });
-    }
-
-    /// Starts a formatter or a language server inside the fence of `policy`, with piped streams.
-    pub async fn spawn(
-        &self,
-        policy: &Policy,
-        argv: &[String],
-        directory: &Path,
-        env: &[(String, String)],
-    ) -> io::Result<Child> {
-        let mut program = Program::new(argv, directory);
-        let (shell, rights) = (self.shared(), Rights::new(policy, Kind::Service, &argv.join(" "), directory));
-        let mut sandbox = blocking(move || Sandbox::prepare(shell, rights, None)).await?;
-        sandbox.equip(&mut program).await?;
-        for (name, value) in env {
-            program.env(name, value);
-        }
-        let mut child = sandbox.spawn(&program, None, Witness::default()).await?;
-        child.keep(sandbox);
-        Ok(child)
     }
 
     /// Runs a line that the user typed. It is not fenced, but it is owned, bounded and can be undone.

@@ -10,7 +10,7 @@ use std::time::Duration;
 use lanyard_config::Config;
 use lanyard_host::{blocking, open};
 use lanyard_policy::Policy;
-use lanyard_protocol::{ExtensionInfo, ExtensionKind, ExtensionState, ToolResult};
+use lanyard_protocol::{ExtensionInfo, ExtensionKind, ExtensionState, Level, ToolResult};
 use lanyard_tool::{Context, Edited, Output};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -225,15 +225,20 @@ impl Job<'_> {
         let beside = file.parent().filter(|_| self.formatter.name == "rustfmt" && !self.formatter.custom);
         let folder = beside.unwrap_or(&self.context.config.place.directory);
         let spawned = self.shell.spawn(self.policy, &command, folder, &self.formatter.environment).await;
-        let mut child = spawned.map_err(|error| format!("cannot start `{}`: {error}.", command[0]))?;
-        let Pipes { mut input, output, errors } = Pipes::of(&mut child)?;
+        let mut service = spawned.map_err(|error| format!("cannot start `{}`: {error}.", command[0]))?;
+        let Pipes { mut input, output, errors } = Pipes::of(&mut service.child)?;
         let (mut output, mut formatted) = (output.take(MAX_OUTPUT), Vec::new());
         let talk = async {
             let send = async move { input.write_all(text).await };
-            let (_, read, exit) = tokio::join!(send, output.read_to_end(&mut formatted), child.wait());
+            let (_, read, exit) = tokio::join!(send, output.read_to_end(&mut formatted), service.child.wait());
             read.and(exit)
         };
-        match tokio::time::timeout(TIME_LIMIT, talk).await {
+        let outcome = tokio::time::timeout(TIME_LIMIT, talk).await;
+        for refusal in service.new_refusals() {
+            let warning = format!("The formatter {} was held back. {refusal}", self.formatter.name);
+            self.context.user.notice(Level::Warning, warning);
+        }
+        match outcome {
             Ok(Ok(0)) if output.limit() > 0 => Ok(formatted),
             Ok(Ok(code)) => Err(errors.explain(&format!("it exited with code {code}")).await),
             Ok(Err(error)) => Err(error.to_string()),

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -56,6 +57,8 @@ pub struct Server {
     documents: tokio::sync::Mutex<Vec<Document>>,
     /// The version of each file that diagnostics were last published for.
     published: watch::Sender<HashMap<PathBuf, i32>>,
+    /// After each check of an edit, the user is told what the sandbox has refused the server.
+    checks_ended: watch::Sender<()>,
     diagnostics: Mutex<Diagnostics>,
     /// When each edit that is still being checked was made.
     checking: Mutex<Vec<Instant>>,
@@ -86,6 +89,7 @@ impl Server {
             wants_refresh: false.into(),
             documents: Default::default(),
             published: watch::Sender::default(),
+            checks_ended: watch::Sender::default(),
             diagnostics: Mutex::default(),
             checking: Mutex::default(),
         });
@@ -121,6 +125,7 @@ impl Server {
             // The user has been told once already if the server has failed.
             server.check_edit(&path, before, &session).await.or_log("check an edit with a language server");
             server.checking.lock().remove(0);
+            server.checks_ended.send_replace(());
         });
         (!behind).then_some(task)
     }
@@ -151,14 +156,30 @@ impl Server {
         policy: &Policy,
         changed: &Changed,
     ) -> String {
-        let mut child = match shell.spawn(policy, command, &self.root, &self.definition.environment).await {
-            Ok(child) => child,
+        let mut service = match shell.spawn(policy, command, &self.root, &self.definition.environment).await {
+            Ok(service) => service,
             Err(error) => return format!("cannot start `{}`: {error}", command[0]),
         };
-        let Pipes { input, output, errors } = match Pipes::of(&mut child) {
+        let pipes = match Pipes::of(&mut service.child) {
             Ok(pipes) => pipes,
             Err(problem) => return problem,
         };
+        let (mut serving, mut looks) = (pin!(self.serve(pipes, changed)), self.checks_ended.subscribe());
+        loop {
+            let ended = tokio::select! {
+                ended = &mut serving => Some(ended),
+                _ = looks.changed() => None,
+            };
+            for refusal in service.new_refusals() {
+                changed(Some(format!("The language server {} was held back. {refusal}", self.definition.name)));
+            }
+            if let Some(problem) = ended {
+                return problem;
+            }
+        }
+    }
+
+    async fn serve(self: &Arc<Self>, Pipes { input, output, errors }: Pipes, changed: &Changed) -> String {
         let link = Link(Rpc::start(output, input, self.clone()));
         let initialized = link.request_part::<lsp::InitializeRequest, Value>(self.initialize_params());
         match timeout(COLD_LIMIT, initialized).await {

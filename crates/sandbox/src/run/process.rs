@@ -24,7 +24,7 @@ use crate::audit::{self, Report};
 use crate::facts::files_in;
 use crate::rights::Rights;
 use crate::watch::asker::Asker;
-use crate::watch::stops::{GIVE_UP, Weight};
+use crate::watch::stops::{Weight, for_the_user};
 use crate::watch::values;
 
 const CHUNK: usize = 64 << 10;
@@ -305,7 +305,7 @@ impl Process {
 pub fn take_stops(asker: &Asker, has_failed: bool, user: &dyn User) -> Vec<String> {
     let stops = asker.take_notes(has_failed);
     for (_, text) in stops.iter().filter(|(weight, _)| *weight == Weight::Refusal) {
-        user.notice(Level::Warning, text.replace(GIVE_UP, ""));
+        user.notice(Level::Warning, for_the_user(text));
     }
     stops.into_iter().map(|(_, text)| text).collect()
 }

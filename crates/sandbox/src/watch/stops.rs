@@ -3,6 +3,10 @@
 /// Ends a refusal for the model, and is left out for the user.
 pub const GIVE_UP: &str = " Do not try another way.";
 
+pub fn for_the_user(refusal: &str) -> String {
+    refusal.replace(GIVE_UP, "")
+}
+
 /// A command that runs into one wall thousands of times is told about it once.
 const MOST_ENTRIES: usize = 6;
 const MOST_OTHERS: usize = 3;

@@ -100,3 +100,16 @@ fn the_api_lists_whole_names_among_a_formatters_extensions() {
     let expected = json!({"name": "tidy", "extensions": [".mk", "Makefile"], "enabled": true});
     assert!(listed.as_array().unwrap().contains(&expected), "{listed}");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_script_in_the_closed_home_runs_and_what_else_it_is_refused_is_told_once() {
+    let world = world!();
+    world.write("../home/tools/style", "tabs");
+    let script =
+        world.write(world.home.join("tools/tidy.sh"), format!("cat ~/tools/style; {}", SQUEEZE.replace("$0", "$1")));
+    world.user_config(json!({"formatter": {"tidy": {"command": ["sh", script, "$FILE"], "extensions": [".txt"]}}}));
+    let run = world.run([world.create("a.txt", "a   b\n"), world.create("b.txt", "a   b\n")]);
+    assert_eq!(world.read("a.txt"), "a b\n");
+    assert_eq!(run.err.matches("was held back. The sandbox stopped this: cat").count(), 1, "{}", run.err);
+}

@@ -80,7 +80,9 @@ fn a_server_is_fenced() {
     let world = world!();
     let escape = world.outside.join("escaped");
     let world = with_server(world, &["escape", escape.to_str().unwrap()], "120000");
-    assert_has(&world.run([world.create("a.txt", "BAD\n")]).results()[0], "found BAD");
+    let run = world.run([world.create("a.txt", "BAD\n")]);
+    assert_has(&run.results()[0], "found BAD");
+    assert_has(&run.err, "The language server scripted was held back. The sandbox stopped this");
     assert!(!escape.exists());
 }
 

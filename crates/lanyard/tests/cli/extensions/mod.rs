@@ -10,6 +10,6 @@ mod web;
 
 /// The command that runs one of the scripted servers in this folder, from where the fence can see it.
 fn scripted(world: &lanyard_testkit::World, source: &str, arguments: &[&str]) -> Vec<String> {
-    let script = world.write(world.outside.join("server.py"), source);
+    let script = world.write(world.home.join("tools/server.py"), source);
     ["python3", script.to_str().unwrap()].iter().chain(arguments).map(|word| word.to_string()).collect()
 }
