@@ -35,8 +35,8 @@ pub(super) const BASES: &[(&str, &str)] = &[
 ];
 
 /// Where other people's files and other drives are. The home folder is closed in the same way.
-pub(super) const OUTSIDE: &str =
-    "/home /Users /mnt /media /run/media /Volumes /srv /data /workspaces /var/www /var/mail /var/spool /var/backups";
+pub(super) const OUTSIDE: &str = "/home /root /Users /mnt /media /run/media /Volumes /srv /data /workspaces /var/www
+    /var/mail /var/spool /var/backups";
 
 pub(super) const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /opt /proc /sys /dev /nix /gnu /snap
     /home/linuxbrew /System /Library /Applications";

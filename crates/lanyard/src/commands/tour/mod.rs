@@ -69,8 +69,11 @@ pub async fn run(_: Args) -> Result<Exit> {
     let config = json!({"provider": {"tour": provider}, "enabled_providers": ["tour"], "model": "tour/recorded"});
     write(&home.join(".config/opencode/opencode.json"), &config.to_string()).map_err(failed)?;
 
-    let environment =
-        [("HOME", &*home.to_string_lossy()), ("OPENCODE_DISABLE_MODELS_FETCH", "1")].into_iter().collect();
+    // By this the sandbox finds a Python in the user's real home folder, which is closed.
+    let search = lanyard_host::variable("PATH").unwrap_or_default();
+    let environment = [("HOME", &*home.to_string_lossy()), ("PATH", &search), ("OPENCODE_DISABLE_MODELS_FETCH", "1")]
+        .into_iter()
+        .collect();
     let engine = Engine::open(lanyard_engine::Options {
         directory: project,
         environment: Some(environment),
