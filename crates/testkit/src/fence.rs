@@ -90,17 +90,19 @@ impl World {
         Some(self)
     }
 
+    /// A command that has `shell` run `text` from a file, so that the gate cannot read it.
+    pub fn in_a_script(&self, shell: &str, text: &str) -> String {
+        static SCRIPTS: AtomicUsize = AtomicUsize::new(0);
+        // Among the toolchains, where a command may read it whatever the rules say of the outside.
+        let name = format!(".local/lib/steps/{}", SCRIPTS.fetch_add(1, Ordering::Relaxed));
+        format!("{shell} {}", self.write(self.home.join(name), text).display())
+    }
+
     /// Plays the steps in one run and checks each. Returns their results.
     #[track_caller]
     pub fn play(&self, flags: &[&str], steps: &[Step]) -> Vec<String> {
-        static SCRIPTS: AtomicUsize = AtomicUsize::new(0);
         let reply = |step: &Step| {
-            let mut line = step.line.clone();
-            if !step.is_direct {
-                // Among the toolchains, where a command may read it whatever the rules say of the outside.
-                let name = format!(".local/lib/steps/{}", SCRIPTS.fetch_add(1, Ordering::Relaxed));
-                line = format!("bash {}", self.write(self.home.join(name), line).display());
-            }
+            let line = if step.is_direct { step.line.clone() } else { self.in_a_script("bash", &step.line) };
             let mut arguments = json!({"command": line});
             arguments.as_object_mut().unwrap().extend(step.arguments.as_object().cloned().unwrap_or_default());
             call("bash", arguments)

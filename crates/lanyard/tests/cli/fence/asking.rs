@@ -10,7 +10,7 @@ use crate::policy::person::{Visit, attend};
 
 /// A line that the gate cannot see into, so that only the fence can ask.
 fn script(world: &World, text: &str) -> String {
-    format!("sh {}", world.write(world.root.join("script"), text).display())
+    world.in_a_script("sh", text)
 }
 
 async fn answering(world: &World, answer: Answer, replies: Vec<Reply>) -> Visit {

@@ -136,8 +136,7 @@ fn the_git_folder_cannot_be_swapped_for_one_with_hooks() {
     for (world, _) in levels() {
         let line =
             "cp -rL .git other && echo planted > other/hooks/pre-commit && mv .git old && echo 'gitdir: other' > .git";
-        let script = world.write(world.root.join("swap"), line);
-        world.run([bash(format!("bash {}", script.display()))]);
+        world.run([bash(world.in_a_script("bash", line))]);
         assert!(!world.exists(world.git(&["rev-parse", "--git-path", "hooks/pre-commit"]).trim()));
     }
 }

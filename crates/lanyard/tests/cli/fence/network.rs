@@ -155,7 +155,8 @@ fn allowed_hosts_are_reached_through_the_users_own_proxy() {
 
 #[test]
 fn a_read_only_agent_reaches_its_own_servers_but_not_the_users() {
-    for (world, _) in levels() {
+    for (mut world, _) in levels() {
+        world.env.insert("TMPDIR".into(), world.outside.display().to_string());
         let socket = world.outside.join("database");
         let _database = std::os::unix::net::UnixListener::bind(&socket).unwrap();
         let by_socket = python(&format!("import socket; socket.socket(socket.AF_UNIX).connect({socket:?})"));

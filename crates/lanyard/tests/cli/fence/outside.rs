@@ -9,11 +9,11 @@ use serde_json::json;
 use super::{PLAN, STOPPED, levels, python, scoped_levels};
 
 #[test]
-fn the_outside_can_be_read_but_not_changed() {
+fn the_system_can_be_read_and_the_outside_not_changed() {
     for (world, _) in levels() {
         let keep = world.write("../outside/keep", "keep\n");
         let steps = [
-            works("cat ../outside/keep").saying("keep"),
+            works("cat /etc/passwd").saying("root"),
             fails(python("open('../z', 'w')"), "external_directory"),
             works(python("open('z', 'w')")),
             works("ls / /dev").saying("null"),
@@ -284,5 +284,18 @@ fn a_program_in_a_new_cache_runs_or_is_named_and_runs_the_next_time() {
             Level::Basic => fails(install("second"), "wants to run"),
         };
         world.play(&[], &[second, works("~/.cache/second/true")]);
+    }
+}
+
+#[test]
+fn a_version_manager_works_wherever_it_was_checked_out() {
+    for (mut world, _) in levels() {
+        for name in ["manager/.git/HEAD", "manager/shims/tool", "manager/versions/1/tool", "app/shims/a", "app/notes"] {
+            world.write(world.home.join(name), "");
+        }
+        let path = format!("{0}/manager/shims:{0}/app/shims:{1}", world.home.display(), world.env["PATH"]);
+        world.env.insert("PATH".into(), path);
+        world.git(&["init", "-q", "../home/app"]);
+        world.play(&[], &[works("cat ~/manager/versions/1/tool"), fails("cat ~/app/notes", STOPPED)]);
     }
 }

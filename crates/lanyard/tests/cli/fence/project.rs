@@ -134,8 +134,8 @@ fn a_denied_file_is_never_lost_whatever_its_size() {
 fn what_is_stopped_is_told_and_fails_a_strict_run_even_if_the_command_hides_it() {
     for (world, _) in levels() {
         world.user_config(json!({"permission": {"edit": {"src/*": "deny"}}}));
-        let quiet = world.write("../quiet", "for n in $(seq 50); do touch src/$n; done 2> /dev/null; true");
-        let run = world.run_with(&["--strict"], [bash(format!("sh {}", quiet.display()))]);
+        let quiet = world.in_a_script("sh", "for n in $(seq 50); do touch src/$n; done 2> /dev/null; true");
+        let run = world.run_with(&["--strict"], [bash(quiet)]);
         assert_has(&run.results()[0], "touch wants to change src/1. edit `src/1` is denied by the rule");
         assert_has(&run.results()[0], "The same for src/2, src/3, src/4 and more.");
         assert_eq!((run.code, run.results()[0].lines().count()), (4, 2));
@@ -212,8 +212,7 @@ fn a_command_cannot_borrow_the_view_of_a_freer_one() {
         world.user_config(json!({"permission": {"edit": "ask", "bash": {"*": "allow", "sleep *": "allow"}}}));
         let job = call("bash", json!({"command": "sleep 600.25", "background": true}));
         let borrow = "until p=$(pgrep -f '^sleep 600.25$' -P $(pgrep -d, -P $(ps -o ppid= -p $PPID))); do sleep 0.01; done; echo found-$((1+1)); touch /proc/$p/cwd/borrowed";
-        let script = world.write(world.root.join("borrow"), borrow);
-        let results = world.run([job, bash(format!("exec bash {}", script.display()))]).results();
+        let results = world.run([job, bash(world.in_a_script("exec bash", borrow))]).results();
         assert_has(&results[1], "found-2");
         assert!(!world.exists("borrowed"), "{results:?}");
     }

@@ -59,7 +59,7 @@ fn a_load_rule_lets_programs_have_an_env_file_that_the_model_may_not_read() {
 fn an_env_file_that_the_agent_made_is_its_own_until_the_user_changes_it() {
     for (world, _) in levels() {
         world.write(".env.example", "MODE=from-the-template\n");
-        let script = |line: &str| bash(format!("sh {}", world.write(world.root.join(&line[..2]), line).display()));
+        let script = |line: &str| bash(world.in_a_script("sh", line));
         let edit = call("bash", json!({"command": "touch waiting; until [ -e edited ]; do sleep 0.01; done"}));
         let marker = world.script([script("cp .env.example .env"), script("head .env"), edit, script("tail .env")]);
         let process = world.start(&["run", &marker]);
@@ -131,7 +131,7 @@ fn a_file_that_an_editor_saves_is_hidden_again() {
     world.write(".env", "K=old\n");
     let line = "touch started; until [ -e saved ] && [ $(stat -c %d .env) != $(stat -c %d .) ]; do sleep 0.01; done; \
         echo end-$((1+1)); cat .env";
-    let marker = world.script([bash(format!("bash {}", world.write("../wait", line).display()))]);
+    let marker = world.script([bash(world.in_a_script("bash", line))]);
     let process = world.start(&["run", &marker]);
     wait_for("the command", || world.exists("started"));
     std::fs::rename(world.write("new", format!("K={SECRET}\n")), world.path(".env")).unwrap();
@@ -162,7 +162,7 @@ fn a_denied_file_is_hidden_from_named_commands_too() {
         world.commit();
         world.install("show", "#!/bin/sh\ncat \"$1\"/key*\n");
         let private = format!("{}/private/*", world.outside.display());
-        world.user_config(json!({"permission": {"read": {"vault/*": "deny", private: "deny"}, "bash": {"show *": "allow", "echo *": "allow"}}}));
+        world.user_config(json!({"permission": {"external_directory": "allow", "read": {"vault/*": "deny", private: "deny"}, "bash": {"show *": "allow", "echo *": "allow"}}}));
         world.play(
             &[],
             &["show vault", "show ../outside/private"].map(|line| fails(line, "is denied by the rule").direct()),

@@ -99,7 +99,8 @@ fn after_a_kill_the_subagent_can_be_found_and_held_to_a_rung() {
 
 #[test]
 fn scout_clones_into_its_cache_and_leaves_the_project_alone() {
-    let world = world!();
+    let mut world = world!();
+    world.env.insert("TMPDIR".into(), world.outside.display().to_string());
     let (upstream, clone) = (world.outside.join("dep"), world.home.join(".cache/lanyard/repos/dep"));
     world.git(&["clone", "-q", ".", upstream.to_str().unwrap()]);
     let marker = world.script([

@@ -16,6 +16,8 @@ pub fn add_to(world: &mut World) {
     let folders = in_home.into_iter().chain(installed).chain([rust.join("bin")]);
     let path = std::env::join_paths(folders.chain(std::env::split_paths(&world.env["PATH"]))).unwrap();
 
+    let temporary = world.root.join("temporary");
+    std::fs::create_dir(&temporary).unwrap();
     let text = |path: PathBuf| path.display().to_string();
     let variables = [
         ("PATH", path.into_string().unwrap()),
@@ -23,6 +25,7 @@ pub fn add_to(world: &mut World) {
         ("GOCACHE", text(tools.join("go-cache"))),
         ("TOOLS", text(tools)),
         ("RUST", text(rust)),
+        ("TMPDIR", text(temporary)),
     ];
     world.env.extend(variables.map(|(name, value)| (name.into(), value)));
     let fixed = [
