@@ -29,6 +29,7 @@ use std::time::{Duration, Instant};
 use lanyard_config::Config;
 use lanyard_fence::{Fence, Scratch};
 use lanyard_host::log::OrLog;
+use lanyard_host::open::real_path;
 use lanyard_host::stamp::Stamp;
 use lanyard_host::{Git, Secrets, blocking};
 use lanyard_policy::{Access, Policy};
@@ -204,7 +205,9 @@ impl Shell {
             .map(Into::into)
             .or_else(|| std::env::var_os("PATH"))
             .unwrap_or_default();
-        std::env::split_paths(&path).filter(|folder| folder.is_absolute()).collect()
+        // The shell has to start even if it was installed in the home folder, off `PATH`.
+        let shell = real_path(self.user_shell.bourne()).and_then(|shell| Some(shell.parent()?.to_owned()));
+        std::env::split_paths(&path).filter(|folder| folder.is_absolute()).chain(shell).collect()
     }
 
     fn git(&self) -> Git {

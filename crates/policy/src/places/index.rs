@@ -125,15 +125,7 @@ impl Builder<'_> {
             }
         }
         for folder in layout.paths_in("PATH") {
-            // Programs in `prefix/bin` need `prefix/lib`, and whatever else was installed with them.
-            // A checkout whose `bin` is on `PATH` is somebody's project, of which only that folder is opened.
-            // But pyenv and its kind are checkouts too, wherever they have been put.
-            let is_installation = |prefix: &&Path| {
-                let has = |name: &str| layout.disk.exists(&prefix.join(name));
-                let manages_versions = folder.ends_with("shims") && (has("versions") || has("installs"));
-                (manages_versions || (has("lib") && !has(".git"))) && !layout.root.starts_with(prefix)
-            };
-            for path in folder.parent().filter(is_installation).into_iter().chain([folder.as_path()]) {
+            for path in layout.installation_of(&folder).into_iter().chain([folder.as_path()]) {
                 let (target, _) = self.resolve(path);
                 let (kind, _) = self.index.deepest(layout, &target);
                 if matches!(kind, PlaceKind::Outside | PlaceKind::UnknownDotEntry | PlaceKind::Unlisted) {

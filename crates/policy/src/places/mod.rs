@@ -163,6 +163,15 @@ impl Layout {
         bases
     }
 
+    /// For a folder on `PATH`: the one above it, if that holds the rest of what its programs need.
+    pub fn installation_of<'a>(&self, programs: &'a Path) -> Option<&'a Path> {
+        let prefix = programs.parent().filter(|prefix| !self.root.starts_with(prefix))?;
+        let has = |name: &str| self.disk.exists(&prefix.join(name));
+        // A checkout whose `bin` is on `PATH` is somebody's project. But pyenv and its kind are checkouts too.
+        let manages_versions = programs.ends_with("shims") && (has("versions") || has("installs"));
+        (manages_versions || programs.ends_with("node_modules/.bin") || (has("lib") && !has(".git"))).then_some(prefix)
+    }
+
     /// The absolute paths in a variable, which may be a list like `PATH`.
     fn paths_in(&self, variable: &str) -> Vec<PathBuf> {
         let value = (self.variables)(variable).unwrap_or_default();

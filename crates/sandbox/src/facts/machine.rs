@@ -113,19 +113,14 @@ impl Machine {
         let programs =
             search.iter().filter(|folder| !leads_through_project(folder)).filter_map(|folder| real_path(folder));
         let programs: Vec<_> = programs.collect();
-        let installation = |folder: &PathBuf| {
-            let is_prefix = |prefix: &&Path| {
-                prefix.parent().is_some() && (folder.ends_with("shims") || prefix.join("lib").is_dir())
-            };
-            folder.parent().filter(is_prefix).unwrap_or(folder).to_owned()
-        };
+        let installation = |folder: &PathBuf| layout.installation_of(folder).unwrap_or(folder).to_owned();
         let installations: Vec<PathBuf> = programs.iter().map(installation).collect();
         // The list was made from Lanyard's own `PATH`, and the user's start-up files may have added to that.
         let is_closed = |folder: &&PathBuf| {
             matches!(layout.place_kind(folder), PlaceKind::Outside | PlaceKind::UnknownDotEntry)
                 && !paths.home.starts_with(folder)
                 && !layout.root.starts_with(folder)
-                && !folder.join(".git").exists()
+                && (!folder.join(".git").exists() || !programs.contains(folder))
         };
         let added = programs.iter().chain(&installations).filter(is_closed);
         places.extend(added.map(|path| KnownPlace { path: path.clone(), kind: PlaceKind::Toolchain, program: None }));

@@ -131,7 +131,7 @@ impl UserShell {
         self.chosen.as_deref().filter(|shell| !NOT_BOURNE.contains(&name_of(shell)))
     }
 
-    fn bourne(&self) -> &Path {
+    pub fn bourne(&self) -> &Path {
         self.bourne.get_or_init(|| {
             let bash = || {
                 trusted_path(self.project.as_deref())

@@ -288,14 +288,24 @@ fn a_program_in_a_new_cache_runs_or_is_named_and_runs_the_next_time() {
 }
 
 #[test]
-fn a_version_manager_works_wherever_it_was_checked_out() {
+fn what_is_on_the_path_works_wherever_it_was_installed() {
     for (mut world, _) in levels() {
-        for name in ["manager/.git/HEAD", "manager/shims/tool", "manager/versions/1/tool", "app/shims/a", "app/notes"] {
+        let needed = ["manager/versions/1/tool", "kit/node_modules/tool/main.js"];
+        for name in needed.iter().chain(&["manager/.git/HEAD", "app/.git/HEAD", "app/lib/a", "kit/notes"]) {
             world.write(world.home.join(name), "");
         }
-        let path = format!("{0}/manager/shims:{0}/app/shims:{1}", world.home.display(), world.env["PATH"]);
-        world.env.insert("PATH".into(), path);
-        world.git(&["init", "-q", "../home/app"]);
-        world.play(&[], &[works("cat ~/manager/versions/1/tool"), fails("cat ~/app/notes", STOPPED)]);
+        for folder in ["manager/shims", "kit/node_modules/.bin", "app/shims"] {
+            world.write(world.home.join(folder).join("tool"), "");
+            world.env.insert("PATH".into(), format!("{}:{}", world.home.join(folder).display(), world.env["PATH"]));
+        }
+        let shell = world.write("../home/shells/bin/bash", "#!/bin/sh\nexec /bin/bash \"$@\"\n");
+        std::fs::set_permissions(&shell, PermissionsExt::from_mode(0o755)).unwrap();
+        world.user_config(json!({"shell": shell}));
+        let steps = [
+            works(format!("cd && cat {}", needed.join(" "))),
+            fails("cat ~/app/lib/a", STOPPED),
+            fails("cat ~/kit/notes", STOPPED),
+        ];
+        world.play(&[], &steps);
     }
 }

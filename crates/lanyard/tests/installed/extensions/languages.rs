@@ -65,7 +65,9 @@ fn typescript() {
 #[test]
 fn rustfmt_follows_the_edition_and_settings_and_touches_one_file() {
     let sysroot = Command::new("rustc").args(["--print", "sysroot"]).output().unwrap().stdout;
-    let world = world_with(&[Path::new(str::from_utf8(&sysroot).unwrap().trim()).join("bin/rustfmt")]);
+    let sysroot = str::from_utf8(&sysroot).unwrap().trim();
+    let mut world = world_with(&[Path::new(sysroot).join("bin/rustfmt")]);
+    world.env.insert("RUSTUP_HOME".into(), sysroot.into());
     world.user_config(json!({"formatter": true}));
     world.write("crate/Cargo.toml", "[package]\nedition = \"2024\"\n");
     world.write("crate/rustfmt.toml", "tab_spaces = 2\n");

@@ -23,6 +23,8 @@ fn world_with(programs: &[PathBuf]) -> World {
         std::os::unix::fs::symlink(program, folder.join(program.file_name().unwrap())).unwrap();
     }
     world.env.insert("PATH".into(), format!("{}:/usr/local/bin:/usr/bin:/bin", folder.display()));
+    // The links lead into the real home folder, where only what is known as a toolchain is open.
+    world.env.insert("CONDA_PREFIX".into(), installed("").display().to_string());
     world
 }
 

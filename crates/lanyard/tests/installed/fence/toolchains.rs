@@ -25,6 +25,8 @@ pub fn add_to(world: &mut World) {
         ("GOCACHE", text(tools.join("go-cache"))),
         ("TOOLS", text(tools)),
         ("RUST", text(rust)),
+        // At the basic level, commands are given a folder inside `TMPDIR` under that name.
+        ("SOCKETS", text(temporary.clone())),
         ("TMPDIR", text(temporary)),
     ];
     world.env.extend(variables.map(|(name, value)| (name.into(), value)));
