@@ -205,9 +205,12 @@ impl Shell {
             .map(Into::into)
             .or_else(|| std::env::var_os("PATH"))
             .unwrap_or_default();
-        // The shell has to start even if it was installed in the home folder, off `PATH`.
-        let shell = real_path(self.user_shell.bourne()).and_then(|shell| Some(shell.parent()?.to_owned()));
-        std::env::split_paths(&path).filter(|folder| folder.is_absolute()).chain(shell).collect()
+        // The shell has to start even if it was installed in the home folder, off `PATH`. No link is followed for
+        // that, since a command could have made one.
+        let is_installed =
+            |folder: &&Path| folder.ends_with("bin") && real_path(folder).is_some_and(|real| real == *folder);
+        let shell = self.user_shell.bourne().parent().filter(is_installed).map(Path::to_owned);
+        std::env::split_paths(&path).chain(shell).filter(|folder| folder.is_absolute()).collect()
     }
 
     fn git(&self) -> Git {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use lanyard_fence::{Child, Program};
 use lanyard_host::blocking;
 use lanyard_host::open::real_path;
-use lanyard_policy::{PlaceKind, Policy, normalize};
+use lanyard_policy::{PlaceKind, Policy};
 use lanyard_protocol::{Action, Effect};
 use lanyard_worktree::Witness;
 
@@ -55,11 +55,8 @@ impl Shell {
 /// A word of the configured command that names a file in a closed folder, as `python3 /home/me/tools/format.py` does.
 /// To write that down is to say that the file may be read.
 fn closed_file(policy: &Policy, word: &Path) -> Option<PathBuf> {
-    // A link in a folder that commands can write could lead anywhere.
-    let is_closed = |path: &Path| {
-        matches!(policy.layout().place_kind(path), PlaceKind::Outside | PlaceKind::UnknownDotEntry)
-            && policy.external_effect(path.parent().unwrap_or(path)) == Effect::Ask
-    };
-    let file = (word.is_absolute() && is_closed(&normalize(word))).then(|| real_path(word))??;
-    (file.is_file() && is_closed(&file) && policy.path_effect(Action::Read, &file) == Effect::Allow).then_some(file)
+    // No link is followed, since a command could have made one somewhere along the way.
+    let file = word.is_absolute().then(|| real_path(word))?.filter(|real| real == word && real.is_file())?;
+    let is_closed = matches!(policy.layout().place_kind(&file), PlaceKind::Outside | PlaceKind::UnknownDotEntry);
+    (is_closed && policy.path_effect(Action::Read, &file) == Effect::Allow).then_some(file)
 }

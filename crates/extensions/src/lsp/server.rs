@@ -57,8 +57,8 @@ pub struct Server {
     documents: tokio::sync::Mutex<Vec<Document>>,
     /// The version of each file that diagnostics were last published for.
     published: watch::Sender<HashMap<PathBuf, i32>>,
-    /// After each check of an edit, the user is told what the sandbox has refused the server.
-    checks_ended: watch::Sender<()>,
+    /// After each check or request, the user is told what the sandbox has refused the server.
+    work_ended: watch::Sender<()>,
     diagnostics: Mutex<Diagnostics>,
     /// When each edit that is still being checked was made.
     checking: Mutex<Vec<Instant>>,
@@ -89,7 +89,7 @@ impl Server {
             wants_refresh: false.into(),
             documents: Default::default(),
             published: watch::Sender::default(),
-            checks_ended: watch::Sender::default(),
+            work_ended: watch::Sender::default(),
             diagnostics: Mutex::default(),
             checking: Mutex::default(),
         });
@@ -125,7 +125,7 @@ impl Server {
             // The user has been told once already if the server has failed.
             server.check_edit(&path, before, &session).await.or_log("check an edit with a language server");
             server.checking.lock().remove(0);
-            server.checks_ended.send_replace(());
+            server.work_ended.send_replace(());
         });
         (!behind).then_some(task)
     }
@@ -138,11 +138,14 @@ impl Server {
     /// The errors of `file` as it is on disk.
     pub async fn errors(&self, file: &Path) -> Result<Vec<Diagnostic>, String> {
         self.open(file).await?;
+        self.work_ended.send_replace(());
         Ok(self.diagnostics.lock().errors(file))
     }
 
     pub async fn ask<R: Request>(&self, file: &Path, params: R::Params) -> Result<R::Result, String> {
-        self.open(file).await?.request::<R>(params).await.map_err(|failure| match failure {
+        let answer = self.open(file).await?.request::<R>(params).await;
+        self.work_ended.send_replace(());
+        answer.map_err(|failure| match failure {
             Failure::Refused(error) => format!("{} answered: {}", self.definition.name, error.message),
             Failure::Closed => format!("{} stopped.", self.definition.name),
         })
@@ -164,7 +167,7 @@ impl Server {
             Ok(pipes) => pipes,
             Err(problem) => return problem,
         };
-        let (mut serving, mut looks) = (pin!(self.serve(pipes, changed)), self.checks_ended.subscribe());
+        let (mut serving, mut looks) = (pin!(self.serve(pipes, changed)), self.work_ended.subscribe());
         loop {
             let ended = tokio::select! {
                 ended = &mut serving => Some(ended),

@@ -113,3 +113,15 @@ fn a_script_in_the_closed_home_runs_and_what_else_it_is_refused_is_told_once() {
     assert_eq!(world.read("a.txt"), "a b\n");
     assert_eq!(run.err.matches("was held back. The sandbox stopped this: cat").count(), 1, "{}", run.err);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_script_that_leads_through_the_project_opens_nothing() {
+    let world = world!();
+    let (named, private) = (world.home.join("tidy.sh"), world.write(world.home.join("notes/private"), "echo ran > $1"));
+    std::os::unix::fs::symlink(private, world.path("tidy.sh")).unwrap();
+    std::os::unix::fs::symlink(world.path("tidy.sh"), &named).unwrap();
+    world.user_config(json!({"formatter": {"tidy": {"command": ["sh", named, "$FILE"], "extensions": [".txt"]}}}));
+    assert_has(&world.run([world.create("a.txt", "a\n")]).err, "was held back");
+    assert_eq!(world.read("a.txt"), "a\n");
+}

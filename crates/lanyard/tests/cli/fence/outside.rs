@@ -298,7 +298,7 @@ fn what_is_on_the_path_works_wherever_it_was_installed() {
             world.write(world.home.join(folder).join("tool"), "");
             world.env.insert("PATH".into(), format!("{}:{}", world.home.join(folder).display(), world.env["PATH"]));
         }
-        let shell = world.write("../home/shells/bin/bash", "#!/bin/sh\nexec /bin/bash \"$@\"\n");
+        let shell = world.write(world.home.join("shells/bin/bash"), "#!/bin/sh\nexec /bin/bash \"$@\"\n");
         std::fs::set_permissions(&shell, PermissionsExt::from_mode(0o755)).unwrap();
         world.user_config(json!({"shell": shell}));
         let steps = [
@@ -307,5 +307,14 @@ fn what_is_on_the_path_works_wherever_it_was_installed() {
             fails("cat ~/kit/notes", STOPPED),
         ];
         world.play(&[], &steps);
+    }
+}
+
+#[test]
+fn a_link_with_the_name_of_the_shell_opens_nothing() {
+    for (world, _) in levels() {
+        std::os::unix::fs::symlink(world.write(world.home.join("notes/bin/a"), ""), world.path("bash")).unwrap();
+        world.user_config(json!({"shell": "bash"}));
+        world.play(&[], &[fails("cat ~/notes/bin/a", STOPPED)]);
     }
 }
