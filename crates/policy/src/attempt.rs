@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use crate::Store;
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Attempt {
     /// The command line, as it passed the gate.
@@ -10,6 +12,8 @@ pub struct Attempt {
     pub program: String,
     pub standing: Standing,
     pub operation: Operation,
+    /// A hidden file that the operation changes or moves, which also takes the right to read it.
+    pub hidden: Option<PathBuf>,
 }
 
 /// On what terms the command runs.
@@ -41,6 +45,10 @@ pub enum Operation {
     /// Connects to a Unix socket in a closed folder, which takes the same right as reading there.
     ReachSocket {
         path: PathBuf,
+    },
+    /// Uses a credential store through its agent.
+    UseStore {
+        store: &'static Store,
     },
     /// Connects to a server on this machine that it did not start: `localhost:6379`, or the path of a socket.
     LocalServer {

@@ -74,13 +74,14 @@ impl Rights {
     }
 
     /// The question for the policy about something that `program`, started by this command, tries to do.
-    pub fn attempt(&self, program: &str, standing: Standing, operation: Operation) -> Access {
-        Access::Attempt(Attempt { line: self.line.clone(), program: program.to_owned(), standing, operation })
+    pub fn attempt(&self, program: &str, operation: Operation) -> Access {
+        let (line, program) = (self.line.clone(), program.to_owned());
+        Access::Attempt(Attempt { line, program, standing: self.standing, operation, hidden: None })
     }
 
     /// What the rules say about an operation, leaving grants aside.
     pub fn effect_of(&self, operation: Operation) -> Effect {
-        self.policy.judge(&[self.attempt("", self.standing, operation)], &[]).effect
+        self.policy.judge(&[self.attempt("", operation)], &[]).effect
     }
 
     /// A number that is equal for two commands exactly when they have the same rights. Such commands may look

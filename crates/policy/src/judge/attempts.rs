@@ -32,12 +32,19 @@ impl<'a> Judge<'a> {
                 self.program_reads(attempt, path, true);
                 format!("connect to {}", layout.show(path))
             }
+            Operation::UseStore { store } => {
+                self.credentials(Some(store), &attempt.line);
+                format!("use the {} logins", store.name)
+            }
             Operation::LocalServer { address } => {
                 self.first_effect(attempt);
                 self.local_server(address);
                 format!("connect to {address}")
             }
         };
+        if let Some(path) = &attempt.hidden {
+            self.file(&Action::Read, path);
+        }
         if let Some(effect) = self.findings[first..].iter().map(|finding| finding.effect).max()
             && let Some(finding) = self.findings[first..].iter_mut().find(|finding| finding.effect == effect)
         {

@@ -16,7 +16,7 @@ fn attempt(line: &str, standing: Standing, operation: &str) -> Access {
         "local" => Operation::LocalServer { address: target.into() },
         other => panic!("{other} is no operation"),
     };
-    Access::Attempt(Attempt { line: line.into(), program: "node".into(), standing, operation })
+    Access::Attempt(Attempt { line: line.into(), program: "node".into(), standing, operation, hidden: None })
 }
 
 #[track_caller]

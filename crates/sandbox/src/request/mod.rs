@@ -229,7 +229,7 @@ fn stores_in(findings: &[Finding]) -> impl Iterator<Item = &'static Store> {
 }
 
 fn attempt(rights: &Rights, operation: Operation) -> Access {
-    rights.attempt("The command", rights.standing, operation)
+    rights.attempt("The command", operation)
 }
 
 fn contents(path: &Path) -> PathBuf {

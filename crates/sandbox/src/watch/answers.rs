@@ -172,7 +172,10 @@ impl Answers {
             Scope::Dotenv(folder) => path.is_some_and(|path| is_dotenv(path) && path.parent() == Some(folder)),
             Scope::Text(text) => resource.as_str() == text,
         };
+        // A yes to reading includes loading, or a move to another drive would ask again as it copies the file.
+        let includes =
+            |action: &Action| *action == finding.action || (*action == Action::Read && finding.action == Action::Load);
         finding.effect == Effect::Allow
-            || self.approved.iter().any(|approved| approved.action == finding.action && covers(approved))
+            || self.approved.iter().any(|approved| includes(&approved.action) && covers(approved))
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use lanyard_fence::Caller;
 use lanyard_host::blocking;
-use lanyard_policy::{Access, Approval, Operation, Store};
+use lanyard_policy::{Access, Approval, Attempt, Operation};
 use lanyard_protocol::{Action, Effect, Finding, Preview, Refusal, Ruling};
 use lanyard_tool::{Gate, ToolError};
 use parking_lot::Mutex;
@@ -41,8 +41,8 @@ pub struct Asker {
 pub struct Question {
     pub program: String,
     pub operation: Operation,
-    /// What else it takes, such as the right to read a secret that is to be renamed.
-    pub extra: Option<Access>,
+    /// See [`Attempt::hidden`].
+    pub hidden: Option<PathBuf>,
 }
 
 impl Asker {
@@ -73,13 +73,13 @@ impl Asker {
 
     /// Whether the rules, or an earlier answer, allow this without a further ask.
     pub fn allows(&self, operation: Operation) -> bool {
-        let question = Question { program: String::new(), operation, extra: None };
+        let question = Question::new("", operation);
         matches!(self.precedent(&question), Ok((_, Precedent::Approved)))
     }
 
     /// As [`Self::allows`], and counts grants and `--auto` too. Blocks.
     pub fn would_allow(&self, operation: Operation) -> bool {
-        let question = Question { program: String::new(), operation, extra: None };
+        let question = Question::new("", operation);
         self.allows(question.operation.clone()) || self.passes_unasked(&question)
     }
 
@@ -210,9 +210,9 @@ impl Asker {
     }
 
     fn accesses(&self, question: &Question) -> Vec<Access> {
-        let standing = self.answers().standing(&question.operation);
-        let attempt = self.rights.attempt(&question.program, standing, question.operation.clone());
-        [attempt].into_iter().chain(question.extra.clone()).collect()
+        let Question { program, operation, hidden } = question.clone();
+        let standing = self.answers().standing(&operation);
+        vec![Access::Attempt(Attempt { line: self.rights.line.clone(), program, standing, operation, hidden })]
     }
 
     fn note_refusal(&self, question: &Question, refusal: &Refusal) {
@@ -222,6 +222,7 @@ impl Asker {
                 self.show(path)
             }
             Operation::Connect { host: address } | Operation::LocalServer { address } => address.clone(),
+            Operation::UseStore { store } => store.name.into(),
         };
         let rule = finding.rule.as_ref().map(ToString::to_string).unwrap_or_default();
         let cause = format!("{} {} {rule}", question.writes(), finding.action);
@@ -253,17 +254,11 @@ impl Asker {
 
 impl Question {
     pub fn new(program: impl Into<String>, operation: Operation) -> Self {
-        Self { program: program.into(), operation, extra: None }
-    }
-
-    /// Whether a program may use a store through its agent. The operation is one that is always allowed.
-    pub fn about_store(program: String, store: &'static Store, line: &str) -> Self {
-        let operation = Operation::Read { path: "/".into(), tracked: true };
-        Self { program, operation, extra: Some(Access::Credentials { store, line: line.to_owned() }) }
+        Self { program: program.into(), operation, hidden: None }
     }
 
     fn writes(&self) -> bool {
-        !matches!(self.operation, Operation::Read { .. } | Operation::ReachSocket { .. })
+        !matches!(self.operation, Operation::Read { .. } | Operation::ReachSocket { .. } | Operation::UseStore { .. })
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use lanyard_fence::{Action, Attempt, Caller, Created, Errno, Mode, Ruling};
 use lanyard_host::log::OrLog;
-use lanyard_policy::{Access, Operation, PlaceKind};
+use lanyard_policy::{Operation, PlaceKind};
 use lanyard_protocol::path::PathExt;
 use lanyard_protocol::{Action as RuleAction, Effect, FenceLevel};
 use rustix::fs::Access as Permission;
@@ -165,7 +165,7 @@ impl CommandJudge {
         if self.is_tried_in_passing(path, caller) && !self.asker.allows(operation.clone()) {
             let shown = self.asker.show(path);
             let rights = &self.asker.rights;
-            let why = || crate::reason(&rights.policy, rights.attempt(&caller.program(), rights.standing, operation));
+            let why = || crate::reason(&rights.policy, rights.attempt(&caller.program(), operation));
             self.asker.mention(Weight::Hint, "in passing", &shown, || {
                 format!("The sandbox stopped a write to {shown}. {}", why())
             });
@@ -176,8 +176,8 @@ impl CommandJudge {
             return Ok(Allowed::BeyondThePlan);
         }
         // To change or move what is hidden takes the right to read it, or `cp .env.example .env` would destroy it.
-        let extra = is_hidden.then(|| Access::Read(path.to_owned()));
-        self.ask(Question { program: caller.program(), operation, extra }, caller)?;
+        let hidden = is_hidden.then(|| path.to_owned());
+        self.ask(Question { program: caller.program(), operation, hidden }, caller)?;
         if is_hidden {
             self.load(path, caller);
         }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use lanyard_fence::{Attempt, Errno, Mode, Ruling};
 use lanyard_host::open::Folder;
-use lanyard_policy::{Access, Operation};
+use lanyard_policy::Operation;
 use lanyard_protocol::path::PathExt;
 use lanyard_protocol::{Action as RuleAction, Effect, ascending_id};
 use rustix::fs::{AtFlags, OFlags};
@@ -109,9 +109,9 @@ impl CommandJudge {
                 return Err(self.refuse_fixed("change", &new, reason, caller));
             }
             for path in [&old, &new] {
-                let extra = (is_hidden && !stays_hidden).then(|| Access::Read(old.clone()));
+                let hidden = (is_hidden && !stays_hidden).then(|| old.clone());
                 let file = if old.is_dir() { anything_in(path) } else { path.clone() };
-                if extra.is_none() && self.plainly_allowed(&file, attempt).is_some() {
+                if hidden.is_none() && self.plainly_allowed(&file, attempt).is_some() {
                     continue;
                 }
                 let is_own_control = self.asker.hooks.iter().any(|hooks| path.is_in(hooks));
@@ -121,7 +121,7 @@ impl CommandJudge {
                     self.judged_as(&file)
                 };
                 let operation = Operation::Write { path: judged, build_output: self.is_build_output(path) };
-                self.ask(Question { program: caller.program(), operation, extra }, caller)?;
+                self.ask(Question { program: caller.program(), operation, hidden }, caller)?;
             }
             if stays_hidden {
                 self.shell.memory.lock().kept_hidden.insert(new.clone());

@@ -137,7 +137,7 @@ impl CommandJudge {
         let is_free = self.plan.bounds.local_servers || SYSTEM_SOCKETS.iter().any(|folder| path.starts_with(folder));
         let mut questions = Vec::new();
         if let Some(store) = store.filter(|store| !self.asker.answers().has_store(store)) {
-            questions.push(Question::about_store(caller.program(), store, &self.asker.rights.line));
+            questions.push(Question::new(caller.program(), Operation::UseStore { store }));
         } else if store.is_none() && !is_own {
             if !attempt.is_within_bounds {
                 questions.push(Question::new(caller.program(), Operation::ReachSocket { path: path.to_owned() }));

@@ -43,6 +43,19 @@ async fn one_yes_lets_the_waiting_command_load_every_env_file_and_no_value_is_sh
 }
 
 #[tokio::test]
+async fn a_yes_to_changing_an_env_file_is_a_yes_to_reading_it_and_no_other() {
+    for (world, _) in levels() {
+        for name in [".env", "api/.env"] {
+            world.write(name, format!("TOKEN={SECRET}\n"));
+        }
+        let line = script(&world, "echo MODE=dev >> .env; cat .env api/.env");
+        let visit = answering(&world, Answer::Once, vec![bash(line)]).await;
+        assert_eq!(wishes(&visit), ["sh wants to change .env", "cat wants to read api/.env"]);
+        assert_lacks(&world.sent(), SECRET);
+    }
+}
+
+#[tokio::test]
 async fn a_commands_edits_make_one_ask_whatever_the_answer() {
     for answer in [Answer::Once, Answer::Reject { note: Some("leave it".into()) }] {
         for (world, _) in levels() {

@@ -244,7 +244,7 @@ fn an_agent_socket_goes_with_the_credentials() {
         let connect = python(&format!("import socket; socket.socket(socket.AF_UNIX).connect({socket:?})"));
         world.install("ssh-add", &format!("#!/bin/sh\ntest -n \"$SSH_AUTH_SOCK\" && {connect}\n"));
         world.user_config(json!({"permission": {"credentials": {"ssh-add *": "allow", "echo *": "allow"}}}));
-        world.play(&[], &[fails(&connect, "credentials"), works("ssh-add -l").direct()]);
+        world.play(&[], &[fails(&connect, "wants to use the ssh logins. credentials"), works("ssh-add -l").direct()]);
     }
 }
 
