@@ -19,7 +19,7 @@ pub enum Level {
 }
 
 /// Switches user namespaces off inside a namespace of its own, and gives up the capabilities that took.
-const WITHOUT_NAMESPACES: &str = r#"exec unshare --map-current-user --keep-caps sh -c '
+const WITHOUT_NAMESPACES: &str = r#"unshare --map-current-user --keep-caps sh -c '
 echo 0 > /proc/sys/user/max_user_namespaces && exec setpriv --ambient-caps=-all --inh-caps=-all "$@"' sh"#;
 
 /// The version of the kernel's Landlock interface, or 0. It is asked of the kernel, and not of Lanyard.
@@ -66,14 +66,7 @@ impl World {
     pub fn at(mut self, level: Level) -> Option<Self> {
         match (offered(), level) {
             (Some(offered), _) if offered == level => {}
-            (Some(Level::Full), Level::Basic) if landlock_version() >= 3 => {
-                let script = format!("#!/bin/sh\n{WITHOUT_NAMESPACES} '{}' \"$@\"\n", self.program.display());
-                let source = self.write(self.root.join("basic.sh"), script);
-                // A file that this process wrote may still be open in another test's fork, and so be busy.
-                self.program = self.root.join("basic");
-                assert!(self.command_for("cp").arg(source).arg(&self.program).status().unwrap().success());
-                fs::set_permissions(&self.program, fs::Permissions::from_mode(0o755)).unwrap();
-            }
+            (Some(Level::Full), Level::Basic) if landlock_version() >= 3 => self.start_with(WITHOUT_NAMESPACES),
             _ => {
                 // Written directly, as the harness would swallow `eprintln!`.
                 let skipped = format!("Skipped: this machine does not offer the {level:?} fence.\n");
@@ -88,6 +81,16 @@ impl World {
         });
         assert_eq!(*reached, format!("{level:?}").to_lowercase(), "Lanyard misses a level that this machine offers");
         Some(self)
+    }
+
+    /// From now on the binary is started by `wrapper`, a shell command that takes another as its arguments.
+    pub fn start_with(&mut self, wrapper: &str) {
+        let script = format!("#!/bin/sh\nexec {wrapper} '{}' \"$@\"\n", self.program.display());
+        let source = self.write(self.root.join("wrapper.sh"), script);
+        // A file that this process wrote may still be open in another test's fork, and so be busy.
+        self.program = self.root.join("wrapper");
+        assert!(self.command_for("cp").arg(source).arg(&self.program).status().unwrap().success());
+        fs::set_permissions(&self.program, fs::Permissions::from_mode(0o755)).unwrap();
     }
 
     /// A command that has `shell` run `text` from a file, so that the gate cannot read it.

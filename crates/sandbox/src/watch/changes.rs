@@ -330,7 +330,7 @@ impl CommandJudge {
         }
     }
 
-    fn is_tried_in_passing(&self, path: &Path, caller: &dyn Caller) -> bool {
+    pub(super) fn is_tried_in_passing(&self, path: &Path, caller: &dyn Caller) -> bool {
         let only_looks = || matches!(git_subcommand(&caller.arguments()), Some("status" | "diff" | "describe"));
         let refreshes_index =
             self.is_read_only && path.ends_with("index.lock") && (caller.program() != "git" || only_looks());

@@ -11,6 +11,7 @@ mod copying;
 mod hook_tools;
 mod moves;
 mod network;
+mod overlay;
 mod programs;
 mod reads;
 mod redaction;
@@ -165,6 +166,7 @@ impl Judge for CommandJudge {
         };
         if ruling == Ruling::Widen || (ruling == Ruling::Proceed && attempt.is_within_bounds) {
             self.announce(attempt.action);
+            self.mention_overlay_limits(attempt);
         }
         ruling
     }

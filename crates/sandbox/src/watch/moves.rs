@@ -24,16 +24,6 @@ const MOST_MOVED: usize = 2000;
 
 impl CommandJudge {
     pub(super) fn rename(&mut self, from: &Path, to: &Path, exchange: bool, attempt: &Attempt<'_>) -> Ruling {
-        if matches!(self.plan.bounds.mode(from), Mode::Overlay(_)) && from.is_dir() {
-            let shown = self.asker.show(from);
-            let text = || {
-                format!(
-                    "The agent is denied edits, so the command ran over a throw-away overlay, in which the folder \
-                     {shown} cannot be renamed."
-                )
-            };
-            self.asker.mention(Weight::Hint, "overlay", &shown, text);
-        }
         let mut decide = || {
             let mut allowed = self.may_change(from, attempt)?.max(self.may_change(to, attempt)?);
             allowed = allowed.max(self.may_move_contents(from, to, attempt)?);

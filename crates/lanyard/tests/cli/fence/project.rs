@@ -471,6 +471,23 @@ fn an_ordinary_user_changes_owners_as_in_a_shell() {
 }
 
 #[test]
+fn what_an_overlay_cannot_change_for_an_ordinary_user_is_named() {
+    // Only root can give a folder any group. Lanyard itself is then run as an ordinary user.
+    let Some(mut world) = full().filter(|_| rustix::process::geteuid().is_root()) else { return };
+    world.start_with("unshare --map-user=1000 --map-group=1000");
+    world.write("shared/deep/a", "text\n");
+    std::os::unix::fs::chown(world.project.join("shared"), None, Some(4242)).unwrap();
+    let named = "shared belongs to another user or group";
+    let steps = [
+        works("touch shared/deep/b; true").saying(named),
+        works("mv shared/deep/a b; true").saying(named),
+        works("cat shared/deep/a > src/b; mkdir -p shared/deep").not_saying(named),
+    ];
+    world.play(PLAN, &steps);
+    world.play(&[], &[works("touch shared/deep/b").not_saying(named)]);
+}
+
+#[test]
 fn a_write_to_the_kernels_own_files_is_named() {
     for (world, _) in levels().filter(|(_, level)| *level == Level::Basic) {
         let steps = [
