@@ -34,8 +34,12 @@ impl Scratch {
         let layer = Self(folder.join(format!("{}-{}", std::process::id(), MADE.fetch_add(1, Ordering::Relaxed))));
         // An earlier process with the same id may have left one.
         remove(&layer.0);
-        make_private_folder(&layer.0.join(WORK))?;
-        fs::create_dir(layer.0.join(UPPER))?;
+        make_private_folder(&layer.0)?;
+        // This clears an inherited set-group-id bit. The kernel takes no layer with a group other than the user's own.
+        fs::set_permissions(&layer.0, Permissions::from_mode(0o700))?;
+        for name in [WORK, UPPER] {
+            fs::create_dir(layer.0.join(name))?;
+        }
         Ok(layer)
     }
 

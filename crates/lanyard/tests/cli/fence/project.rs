@@ -476,12 +476,18 @@ fn what_an_overlay_cannot_change_for_an_ordinary_user_is_named() {
     let Some(mut world) = full().filter(|_| rustix::process::geteuid().is_root()) else { return };
     world.start_with("unshare --map-user=1000 --map-group=1000");
     world.write("shared/deep/a", "text\n");
-    std::os::unix::fs::chown(world.project.join("shared"), None, Some(4242)).unwrap();
+    // The overlay keeps its own files in the data folder, which here passes its group on to them.
+    let data = world.outside.clone();
+    world.env.insert("XDG_DATA_HOME".into(), data.display().to_string());
+    for folder in [&world.project.join("shared"), &data] {
+        std::os::unix::fs::chown(folder, None, Some(4242)).unwrap();
+        std::fs::set_permissions(folder, PermissionsExt::from_mode(0o2775)).unwrap();
+    }
     let named = "shared belongs to another user or group";
     let steps = [
         works("touch shared/deep/b; true").saying(named),
         works("mv shared/deep/a b; true").saying(named),
-        works("cat shared/deep/a > src/b; mkdir -p shared/deep").not_saying(named),
+        works("cat shared/deep/a > src/b && mkdir -p shared/deep").not_saying(named),
     ];
     world.play(PLAN, &steps);
     world.play(&[], &[works("touch shared/deep/b").not_saying(named)]);
