@@ -24,6 +24,7 @@ pub(crate) fn new(environment: &Environment, paths: &Paths, place: &Place, folde
     layout.variables = Arc::new(move |name| variables.get(name).map(String::from));
     layout.original = place.original();
     layout.not_external.extend([place.temp.clone(), scout_cache]);
+    layout.own_temporary = Some(place.temp.clone());
     layout.temporary.extend(place.temp.parent().map(Into::into));
 
     // The user's config folders are protected even if they do not exist yet, or a command could create one.

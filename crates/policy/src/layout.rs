@@ -39,6 +39,8 @@ pub struct Layout {
     pub not_external: Vec<PathBuf>,
     /// The system's temporary folders, which shell commands use freely.
     pub temporary: Vec<PathBuf>,
+    /// Lanyard's own temporary folder. Commands may be given it as `TMPDIR`, so they use it just as freely.
+    pub own_temporary: Option<PathBuf>,
     /// Folders that config loads from, other than those named `.opencode`.
     pub config_folders: Vec<PathBuf>,
     /// Further files and whole folders that govern agents, so that editing them needs a person's yes.
@@ -57,6 +59,7 @@ impl Layout {
         Self {
             not_external: vec![home.join(".opencode/plan")],
             temporary: ["/tmp", "/var/tmp", "/dev/shm", "/private/tmp", "/private/var/tmp"].map(PathBuf::from).into(),
+            own_temporary: None,
             original: None,
             variables: Arc::new(|_| None),
             config_folders: Vec::new(),

@@ -80,6 +80,9 @@ impl Layout {
     /// toolchain, the store, or `~/.config/tool` for a file deep inside that.
     pub(crate) fn locate<'p>(&self, path: &'p Path) -> (PlaceKind, &'p Path) {
         let index = self.index();
+        if self.own_temporary.as_ref().is_some_and(|folder| path.is_in(folder)) && !self.is_in_project(path) {
+            return (PlaceKind::Temporary, path);
+        }
         let is_own = !self.is_external(path);
         if is_own && !index.reaches_into_project {
             return (PlaceKind::Project, path);

@@ -241,6 +241,16 @@ fn a_link_in_the_place_of_a_writable_folder_opens_nothing() {
 }
 
 #[test]
+fn rules_about_names_leave_temporary_files_alone_at_both_levels() {
+    for (mut world, _) in levels() {
+        world.env.insert("TMPDIR".into(), world.outside.display().to_string());
+        world.user_config(json!({"permission": {"read": {"*.pem": "deny"}}}));
+        let make = "cd $TMPDIR && echo made > key.pem && echo A=sample > new && mv new .env";
+        world.play(&[], &[works(make), works("cd $TMPDIR && cat key.pem .env").saying("made\nA=sample")]);
+    }
+}
+
+#[test]
 fn narrower_rules_hold_inside_an_opened_folder() {
     for (world, _) in levels() {
         for name in ["open", "asked", "private"] {
