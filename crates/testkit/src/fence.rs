@@ -88,7 +88,7 @@ impl World {
         let script = format!("#!/bin/sh\nexec {wrapper} '{}' \"$@\"\n", self.program.display());
         let source = self.write(self.root.join("wrapper.sh"), script);
         // A file that this process wrote may still be open in another test's fork, and so be busy.
-        self.program = self.root.join("wrapper");
+        self.program = self.root.join(format!("wrapped-{}", self.program.file_name().unwrap().display()));
         assert!(self.command_for("cp").arg(source).arg(&self.program).status().unwrap().success());
         fs::set_permissions(&self.program, fs::Permissions::from_mode(0o755)).unwrap();
     }

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use lanyard_fence::{Action, Attempt, Caller, Mode};
 use lanyard_protocol::Action as RuleAction;
+use lanyard_protocol::path::PathExt;
 use rustix::fs::Access;
 use rustix::process::{getegid, geteuid};
 
@@ -40,12 +41,13 @@ impl CommandJudge {
     /// cannot give a copy any other owner or group, and fails with "Value too large". `wanted` is the path in the call.
     fn mention_other_owner(&self, changed: &Path, wanted: &Path, caller: &dyn Caller) {
         let Some((top, Mode::Overlay(_))) = self.plan.bounds.entry(changed) else { return };
-        if geteuid().is_root() {
+        let user = geteuid();
+        if user.is_root() {
             return;
         }
-        let own = (geteuid().as_raw(), getegid().as_raw());
+        let own = (user.as_raw(), getegid().as_raw());
         let is_foreign = |above: &&Path| above.symlink_metadata().is_ok_and(|found| (found.uid(), found.gid()) != own);
-        let Some(foreign) = changed.ancestors().take_while(|above| *above != top).find(is_foreign) else { return };
+        let Some(foreign) = changed.upward().take_while(|above| *above != top).find(is_foreign) else { return };
         if rustix::fs::access(changed, Access::WRITE_OK).is_err() {
             // It would fail in the user's shell too.
             return;
